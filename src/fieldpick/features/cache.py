@@ -1,0 +1,70 @@
+"""Arrays on disk within a budget. Any file here can be deleted or damaged at no cost but time."""
+
+import os
+from collections import OrderedDict
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load, save
+
+from fieldpick.files import write_whole
+
+Arrays = dict[str, np.ndarray]
+
+
+class Cache:
+    """Drops what was used longest ago to stay within `budget` bytes."""
+
+    def __init__(self, folder: Path, budget: int) -> None:
+        self.folder, self.budget = folder, budget
+        self._used = 0
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._sizes
+
+    def get(self, key: str) -> Arrays | None:
+        if key not in self._sizes:
+            return None
+        try:
+            arrays = load((self.folder / key).read_bytes())
+            os.utime(self.folder / key)
+        except (OSError, SafetensorError):
+            self._drop(key)
+            return None
+        self._sizes.move_to_end(key)
+        return arrays
+
+    def put(self, key: str, arrays: Arrays, *, evict: bool = True) -> None:
+        content = save(arrays)
+        self._drop(key)
+        if len(content) > self.budget - (0 if evict else self._used):
+            return
+        self._shrink(self.budget - len(content))
+        write_whole(self.folder / key, content)
+        self._sizes[key] = len(content)
+        self._used += len(content)
+
+    def enforce_budget(self) -> None:
+        """The budget may have been lowered since the files were written."""
+        self._shrink(self.budget)
+
+    @cached_property
+    def _sizes(self) -> OrderedDict[str, int]:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with os.scandir(self.folder) as entries:
+            found = sorted((entry.stat().st_mtime_ns, entry.name, entry.stat().st_size) for entry in entries)
+        self._used = sum(size for _, _, size in found)
+        return OrderedDict((name, size) for _, name, size in found)
+
+    def _shrink(self, size: int) -> None:
+        while self._sizes and self._used > size:
+            self._drop(next(iter(self._sizes)))
+
+    def _drop(self, key: str) -> None:
+        if key in self._sizes:
+            self._used -= self._sizes.pop(key)
+            with suppress(FileNotFoundError):
+                (self.folder / key).unlink()

@@ -1,0 +1,124 @@
+"""Features of views: from the cache where it has them, from the encoder where not."""
+
+import hashlib
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from fieldpick.features.cache import Arrays, Cache
+from fieldpick.features.encoder import Encoder
+from fieldpick.images import ImageRef
+from fieldpick.images.ahead import ahead
+from fieldpick.images.decode import decode
+from fieldpick.images.views import GLANCE, Features, View, render, whole
+from fieldpick.progress import Progress
+
+_LAYOUT = 1  # raise when rendering or the stored arrays change
+_EMBEDDING_SHARE = 0.05  # of the budget
+_JPEG_BYTES_PER_CELL = 200  # a generous estimate
+_JPEG = (cv2.IMWRITE_JPEG_QUALITY, 92)
+
+
+class FeatureReader:
+    def __init__(self, encoder: Encoder, folder: Path, budget: int, progress: Progress) -> None:
+        self.encoder, self.progress, self.depth = encoder, progress, encoder.depth
+        self._dense = Cache(folder / "features", int(budget * (1 - _EMBEDDING_SHARE)))
+        self._short = Cache(folder / "embeddings", int(budget * _EMBEDDING_SHARE))
+        self._dense.enforce_budget()
+        self._short.enforce_budget()
+
+    @property
+    def capacity(self) -> int:
+        """How many cells of views the budget holds."""
+        return self._dense.budget // (self.depth + 4 + _JPEG_BYTES_PER_CELL)
+
+    def has(self, view: View) -> bool:
+        return self._key(view) in self._dense
+
+    def read(self, views: Iterable[View], *, evict: bool = True) -> Iterator[Features]:
+        """Features in the order asked. With `evict` off, new ones are kept only where there is room."""
+        views = list(views)
+        missing = {view: None for view in views if not self.has(view)}
+        fresh = self._compute(missing)
+        for view in views:
+            arrays = None if view in missing else self._dense.get(self._key(view))
+            if arrays is None:
+                arrays = next(fresh if view in missing else self._compute([view]))
+                missing.pop(view, None)
+                self._dense.put(self._key(view), arrays, evict=evict)
+            pixels = cv2.imdecode(arrays["jpeg"], cv2.IMREAD_COLOR)
+            assert pixels is not None
+            yield Features(pixels, arrays["codes"], arrays["steps"])
+
+    def prepare(self, views: Sequence[View], title: str) -> float:
+        """Encode whatever is not cached yet, saying first how long that will take. Returns the seconds spent."""
+        started = time.monotonic()
+        missing = [view for view in views if not self.has(view)]
+        for _ in self._announced(missing, title, evict=True):
+            pass
+        return time.monotonic() - started
+
+    def embeddings(self, images: Sequence[ImageRef]) -> np.ndarray:
+        """(N, D) one short description of each whole image, kept even when its dense features are not."""
+        views = [whole(image, GLANCE) for image in images]
+        table = np.empty((len(views), self.depth), np.float32)
+        missing = []
+        for row, view in enumerate(views):
+            if stored := self._short.get(self._key(view)):
+                table[row] = stored["mean"]
+            else:
+                missing.append(row)
+        looks = self._announced([views[row] for row in missing], "First look", evict=False)
+        for row, features in zip(missing, looks, strict=True):
+            table[row] = mean = (features.codes * features.steps).mean((0, 1)).astype(np.float16)
+            self._short.put(self._key(views[row]), {"mean": mean})
+        return table
+
+    def _announced(self, views: list[View], title: str, *, evict: bool) -> Iterator[Features]:
+        if not views:
+            return
+        sample, started = 12, 0.0
+        for done, features in enumerate(self.progress.track(self.read(views, evict=evict), title, len(views))):
+            if done == sample:  # by now the network is loaded and warm
+                started = time.monotonic()
+            elif done == 2 * sample:
+                seconds = (time.monotonic() - started) / sample * (len(views) - done)
+                wait = f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
+                self.progress.say(f"{title}: {len(views):,} views to encode, about {wait}. This is done once.")
+            yield features
+
+    def _compute(self, views: Iterable[View]) -> Iterator[Arrays]:
+        by_image = [list(group) for _, group in groupby(views, key=lambda view: view.image)]
+
+        def encoded(batch: list[tuple[np.ndarray, np.ndarray]]) -> Iterator[Arrays]:
+            grids = self.encoder.encode([pixels for pixels, _ in batch])
+            for (_, jpeg), (codes, steps) in zip(batch, grids, strict=True):
+                yield {"jpeg": jpeg, "codes": codes, "steps": steps}
+
+        def stream() -> Iterator[Arrays]:
+            batch, cells = [], 0
+            for group, rendered in zip(by_image, ahead(_render_all, by_image), strict=True):
+                batch += rendered
+                cells += sum(view.rows * view.columns for view in group)
+                if cells >= self.encoder.cells_per_batch:
+                    yield from encoded(batch)
+                    batch, cells = [], 0
+            yield from encoded(batch)
+
+        return stream()
+
+    def _key(self, view: View) -> str:
+        look = view.rows, view.columns, view.mirrored, *map(float, (*view.window, view.angle, *view.gains))
+        network = _LAYOUT, self.encoder.digest, self.encoder.hardware.dtype
+        return hashlib.sha256(repr((view.image.digest, look, network)).encode()).hexdigest()[:32]
+
+
+def _render_all(views: list[View]) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Each view of one image, as pixels and as the JPEG that spares later rounds the original file."""
+    decoded = decode(views[0].image, min(1, max(max(view.scale) for view in views)))
+    rendered = [render(view, decoded) for view in views]
+    return [(pixels, cv2.imencode(".jpg", pixels, _JPEG)[1]) for pixels in rendered]

@@ -1,0 +1,33 @@
+"""Which device runs the networks, and at what precision."""
+
+from dataclasses import dataclass
+
+import torch
+
+from fieldpick.errors import InputError
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    dtype: torch.dtype
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)
+
+
+def choose_hardware(device: str = "auto", precision: str = "auto") -> Hardware:
+    """The fastest device present, in bf16 only where its silicon has it: emulated bf16 is slower than fp32."""
+    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    if device == "auto":
+        device = next(name for name, found in present.items() if found)
+    elif not present[device]:
+        raise InputError(f'PyTorch finds no {device} device here. Set device = "auto" in fieldpick.toml.')
+    half = _has_bf16(device) if precision == "auto" else precision == "bf16"
+    return Hardware(torch.device(device), torch.bfloat16 if half else torch.float32)
+
+
+def _has_bf16(device: str) -> bool:
+    if device == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device == "cpu" and torch.cpu._is_avx512_bf16_supported()

@@ -1,0 +1,96 @@
+"""Label values, in upright image pixels from the top-left corner, y down.
+
+They are plain Python, so that a command which only counts them starts without NumPy.
+Geometry stays as it was drawn; `labels.raster` turns it into pixels on demand.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+
+@dataclass(frozen=True, slots=True)
+class Box:
+    left: float
+    top: float
+    right: float
+    bottom: float
+
+
+@dataclass(frozen=True, slots=True)
+class Polygon:
+    xy: tuple[float, ...]  # x1, y1, x2, y2, ...: three points or more
+
+
+@dataclass(frozen=True, slots=True)
+class Bitmap:
+    """Pixels of a rectangle of the image. The only shape that can hold a hole."""
+
+    left: int
+    top: int
+    width: int
+    height: int
+    counts: str  # compressed COCO RLE of the rectangle alone
+
+
+Shape = Box | Polygon | Bitmap
+
+
+@dataclass(frozen=True, slots=True)
+class Annotation:
+    """One object: the union of its parts. Objects may overlap."""
+
+    label: str
+    parts: tuple[Shape, ...]
+    score: float | None = None  # a model's certainty, 0 to 1
+    ignore: bool = False  # a crowd or a region to leave out: neither a target nor background
+    extra: Mapping[str, Any] = field(default_factory=dict)  # by format name: keys that only it understands
+
+
+@dataclass(frozen=True, slots=True)
+class ClassMap:
+    """A class for every pixel."""
+
+    names: tuple[str, ...]
+    png: bytes  # 8-bit indices into `names`; 255 is ignored
+
+
+@dataclass(frozen=True, slots=True)
+class ImageLabels:
+    """All that is marked on one image. No objects means empty, not unlabelled."""
+
+    width: int
+    height: int
+    objects: tuple[Annotation, ...] = ()
+    class_map: ClassMap | None = None
+    extra: Mapping[str, Any] = field(default_factory=dict)  # by format name, as for an object
+
+    @property
+    def targets(self) -> tuple[Annotation, ...]:
+        """The objects that a model should find."""
+        return tuple(one for one in self.objects if not one.ignore)
+
+    def renamed(self, names: Mapping[str, str]) -> Self:
+        objects = tuple(replace(one, label=names.get(one.label, one.label)) for one in self.objects)
+        return replace(self, objects=objects)
+
+
+IGNORE_LABEL = "__ignore__"  # the label of a region that is ignored for every class
+
+
+def bounds(*parts: Shape) -> Box:
+    """The smallest box around the shapes."""
+    xs: list[float] = []
+    ys: list[float] = []
+    for part in parts:
+        match part:
+            case Polygon(xy):
+                xs += xy[0::2]
+                ys += xy[1::2]
+            case Box(left, top, right, bottom):
+                xs += left, right
+                ys += top, bottom
+            case Bitmap(left, top, width, height):
+                xs += left, left + width
+                ys += top, top + height
+    return Box(min(xs), min(ys), max(xs), max(ys))

@@ -1,0 +1,106 @@
+"""The one rasteriser (pycocotools), working on each object's own rectangle rather than the whole image."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from pycocotools import mask as coco_mask
+
+from fieldpick.labels import Bitmap, Box, Polygon, Shape, bounds
+
+Rle = dict[str, Any]  # {"size": [height, width], "counts": bytes}, as pycocotools takes it
+
+
+class Cutout(NamedTuple):
+    """A rectangle of a mask; everything outside it is off."""
+
+    left: int
+    top: int
+    pixels: np.ndarray  # (height, width) bool
+
+    def trimmed(self) -> "Cutout":
+        rows, columns = np.flatnonzero(self.pixels.any(1)), np.flatnonzero(self.pixels.any(0))
+        if not len(rows):
+            return Cutout(self.left, self.top, np.zeros((0, 0), bool))
+        inner = self.pixels[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+        return Cutout(self.left + int(columns[0]), self.top + int(rows[0]), inner)
+
+    def within(self, left: int, top: int, right: int, bottom: int) -> np.ndarray:
+        """The mask's pixels in another rectangle."""
+        canvas = np.zeros((bottom - top, right - left), self.pixels.dtype)
+        x0, y0 = max(left, self.left), max(top, self.top)
+        x1, y1 = min(right, self.left + self.pixels.shape[1]), min(bottom, self.top + self.pixels.shape[0])
+        if x1 > x0 and y1 > y0:
+            shared = self.pixels[y0 - self.top : y1 - self.top, x0 - self.left : x1 - self.left]
+            canvas[y0 - top : y1 - top, x0 - left : x1 - left] = shared
+        return canvas
+
+
+def to_bitmap(cutout: Cutout) -> Bitmap:
+    left, top, pixels = cutout.trimmed()
+    height, width = pixels.shape
+    counts = to_rle(Cutout(0, 0, pixels), width, height)["counts"]
+    return Bitmap(left, top, width, height, counts.decode())
+
+
+def to_rle(cutout: Cutout, width: int, height: int) -> Rle:
+    """COCO RLE over the whole image, in time and memory that follow the cutout's size."""
+    left, top = max(cutout.left, 0), max(cutout.top, 0)
+    right = min(cutout.left + cutout.pixels.shape[1], width)
+    bottom = min(cutout.top + cutout.pixels.shape[0], height)
+    edges = np.zeros(0, np.int64)
+    if right > left and bottom > top:
+        columns = np.zeros((right - left, bottom - top + 2), bool)
+        columns[:, 1:-1] = cutout.within(left, top, right, bottom).T
+        column, row = np.divmod(np.flatnonzero(columns[:, 1:] != columns[:, :-1]), bottom - top + 1)
+        edges = (column + left) * height + row + top
+        # A run that ends at the foot of one column and starts at the head of the next is one run.
+        joined = np.flatnonzero(edges[1:] == edges[:-1])
+        edges = np.delete(edges, np.concatenate([joined, joined + 1]))
+    runs = np.diff(edges[edges < width * height], prepend=0, append=width * height)
+    return coco_mask.frPyObjects({"size": [height, width], "counts": runs.tolist()}, height, width)
+
+
+def ring(shape: Box | Polygon) -> tuple[float, ...]:
+    if isinstance(shape, Polygon):
+        return shape.xy
+    return shape.left, shape.top, shape.right, shape.top, shape.right, shape.bottom, shape.left, shape.bottom
+
+
+def rasterise(parts: tuple[Shape, ...], width: int, height: int) -> Cutout:
+    """The union of `parts`, clipped to the image and trimmed."""
+    box = bounds(*parts)
+    left, top = max(math.floor(box.left), 0), max(math.floor(box.top), 0)
+    right, bottom = min(math.ceil(box.right), width), min(math.ceil(box.bottom), height)
+    if right <= left or bottom <= top:
+        return Cutout(0, 0, np.zeros((0, 0), bool))
+    pixels = np.zeros((bottom - top, right - left), bool)
+    for part in parts:
+        if not isinstance(part, Bitmap):
+            # Snap to pycocotools' own fifth-of-a-pixel grid first, so that moving the origin changes nothing.
+            xy = np.trunc(np.reshape(ring(part), (-1, 2)) * 5 + 0.5) - (5 * left, 5 * top)
+            xy = np.where(xy < 0, xy - 1, xy) / 5
+            pixels |= _decode(coco_mask.frPyObjects([xy.ravel().tolist()], *pixels.shape)[0])
+        elif part.width and part.height:
+            own = _decode({"size": [part.height, part.width], "counts": part.counts})
+            pixels |= Cutout(part.left, part.top, own).within(left, top, right, bottom)
+    return Cutout(left, top, pixels).trimmed()
+
+
+def image_rle(parts: tuple[Shape, ...], width: int, height: int) -> Rle:
+    """The union of `parts` as COCO RLE over the whole image."""
+    rings = [list(ring(part)) for part in parts if not isinstance(part, Bitmap)]
+    if len(rings) == len(parts):
+        return coco_mask.merge(coco_mask.frPyObjects(rings, height, width))
+    return to_rle(rasterise(parts, width, height), width, height)
+
+
+def mask_iou(first: list[Rle], second: list[Rle], crowd: list[bool] | None = None) -> np.ndarray:
+    """(len(first), len(second)) IoU. Against a crowd it is the share of the first mask that lies inside."""
+    if not first or not second:
+        return np.zeros((len(first), len(second)))
+    return coco_mask.iou(first, second, crowd or [False] * len(second))
+
+
+def _decode(rle: Rle) -> np.ndarray:
+    return coco_mask.decode([rle])[..., 0].view(bool)
