@@ -1,0 +1,7 @@
+"""fieldpick: from unlabelled field images to a working model with the fewest labels."""
+
+from fieldpick.errors import FieldpickError, InputError
+from fieldpick.progress import Progress
+from fieldpick.project import Project
+
+__all__ = ["FieldpickError", "InputError", "Progress", "Project"]

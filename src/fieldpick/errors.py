@@ -1,5 +1,10 @@
 """Errors that a user can put right. Anything else is a bug and keeps its traceback."""
 
+from collections.abc import Mapping
+from typing import TypeVar
+
+T = TypeVar("T")
+
 
 class FieldpickError(Exception):
     """Base of the errors that front ends show without a traceback."""
@@ -11,3 +16,10 @@ class InputError(FieldpickError):
 
 class ImageError(InputError):
     """One image cannot be read; work on the others can go on."""
+
+
+def choose(kind: str, name: str, options: Mapping[str, T]) -> T:
+    """Look a name up in a registry."""
+    if name not in options:
+        raise InputError(f"There is no {kind} {name!r}. Choose from: {', '.join(options)}.")
+    return options[name]

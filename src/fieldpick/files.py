@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from pathlib import Path
+from pathlib import Path, PurePath, PurePosixPath
 
 PROJECT_FILE = "fieldpick.toml"
 
@@ -32,16 +32,17 @@ def walk(root: Path) -> Iterator[Path]:
         yield from (Path(folder, name) for name in sorted(names) if name[0] != ".")
 
 
-def distinct_stems(paths: Iterable[Path]) -> list[str]:
-    """Each path's stem, numbered where needed to share a folder that ignores letter case."""
+def distinct_names(paths: Iterable[PurePath]) -> list[PurePosixPath]:
+    """The paths, numbered where needed for each to have a label file of its own, whatever the letter case."""
     taken: set[str] = set()
     repeats: dict[str, int] = {}
-    stems = []
+    names = []
     for path in paths:
-        stem, key = path.stem, path.stem.casefold()
-        while stem.casefold() in taken:
+        name = PurePosixPath(path.as_posix())
+        key = str(name.with_suffix("")).casefold()
+        while (own := str(name.with_suffix("")).casefold()) in taken:
             repeats[key] = repeats.get(key, 1) + 1
-            stem = f"{path.stem}-{repeats[key]}"
-        taken.add(stem.casefold())
-        stems.append(stem)
-    return stems
+            name = name.with_stem(f"{path.stem}-{repeats[key]}")
+        taken.add(own)
+        names.append(name)
+    return names

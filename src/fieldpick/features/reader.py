@@ -3,6 +3,7 @@
 import hashlib
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
 
@@ -28,6 +29,7 @@ class FeatureReader:
         self.encoder, self.progress, self.depth = encoder, progress, encoder.depth
         self._dense = Cache(folder / "features", int(budget * (1 - _EMBEDDING_SHARE)))
         self._short = Cache(folder / "embeddings", int(budget * _EMBEDDING_SHARE))
+        self._evict = True
         self._dense.enforce_budget()
         self._short.enforce_budget()
 
@@ -39,8 +41,17 @@ class FeatureReader:
     def has(self, view: View) -> bool:
         return self._key(view) in self._dense
 
-    def read(self, views: Iterable[View], *, evict: bool = True) -> Iterator[Features]:
-        """Features in the order asked. With `evict` off, new ones are kept only where there is room."""
+    @contextmanager
+    def in_passing(self) -> Iterator[None]:
+        """Meanwhile, keep new features only where there is room: what is seen once must not push out the pool."""
+        self._evict = False
+        try:
+            yield
+        finally:
+            self._evict = True
+
+    def read(self, views: Iterable[View]) -> Iterator[Features]:
+        """Features in the order asked."""
         views = list(views)
         missing = {view: None for view in views if not self.has(view)}
         fresh = self._compute(missing)
@@ -49,7 +60,7 @@ class FeatureReader:
             if arrays is None:
                 arrays = next(fresh if view in missing else self._compute([view]))
                 missing.pop(view, None)
-                self._dense.put(self._key(view), arrays, evict=evict)
+                self._dense.put(self._key(view), arrays, evict=self._evict)
             pixels = cv2.imdecode(arrays["jpeg"], cv2.IMREAD_COLOR)
             assert pixels is not None
             yield Features(pixels, arrays["codes"], arrays["steps"])
@@ -58,7 +69,7 @@ class FeatureReader:
         """Encode whatever is not cached yet, saying first how long that will take. Returns the seconds spent."""
         started = time.monotonic()
         missing = [view for view in views if not self.has(view)]
-        for _ in self._announced(missing, title, evict=True):
+        for _ in self._announced(missing, title):
             pass
         return time.monotonic() - started
 
@@ -72,17 +83,18 @@ class FeatureReader:
                 table[row] = stored["mean"]
             else:
                 missing.append(row)
-        looks = self._announced([views[row] for row in missing], "First look", evict=False)
-        for row, features in zip(missing, looks, strict=True):
-            table[row] = mean = (features.codes * features.steps).mean((0, 1)).astype(np.float16)
-            self._short.put(self._key(views[row]), {"mean": mean})
+        looks = self._announced([views[row] for row in missing], "First look")
+        with self.in_passing():
+            for row, features in zip(missing, looks, strict=True):
+                table[row] = mean = (features.codes * features.steps).mean((0, 1)).astype(np.float16)
+                self._short.put(self._key(views[row]), {"mean": mean})
         return table
 
-    def _announced(self, views: list[View], title: str, *, evict: bool) -> Iterator[Features]:
+    def _announced(self, views: list[View], title: str) -> Iterator[Features]:
         if not views:
             return
         sample, started = 12, 0.0
-        for done, features in enumerate(self.progress.track(self.read(views, evict=evict), title, len(views))):
+        for done, features in enumerate(self.progress.track(self.read(views), title, len(views))):
             if done == sample:  # by now the network is loaded and warm
                 started = time.monotonic()
             elif done == 2 * sample:

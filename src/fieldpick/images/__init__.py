@@ -14,3 +14,10 @@ class ImageRef:
     digest: str
     width: int  # upright, after EXIF orientation
     height: int
+
+
+@dataclass(frozen=True, slots=True)
+class Inspection:
+    image: ImageRef
+    orientation: int  # the EXIF tag; 1 is upright
+    fingerprint: int  # a perceptual hash: near-duplicates differ in few of its 63 bits

@@ -6,7 +6,6 @@ import struct
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
@@ -14,18 +13,11 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from fieldpick.errors import ImageError
-from fieldpick.images import ImageRef
+from fieldpick.images import ImageRef, Inspection
 
 MAX_PIXELS = 150_000_000
 _DEEP_MODES = ("I", "F", "I;16", "I;16L", "I;16B")
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP")
-
-
-@dataclass(frozen=True, slots=True)
-class Inspection:
-    image: ImageRef
-    orientation: int  # the EXIF tag; 1 is upright
-    fingerprint: int  # a perceptual hash: near-duplicates differ in few of its 63 bits
 
 
 def inspect(path: Path) -> Inspection:

@@ -72,6 +72,13 @@ class Reader(Protocol):
 
     depth: int  # D of the features
 
+    @property
+    def capacity(self) -> int:
+        """How many cells of views can be kept."""
+
+    def has(self, view: View) -> bool:
+        """Whether reading the view needs no encoding."""
+
     def read(self, views: Iterable[View]) -> Iterator[Features]: ...
 
 
@@ -103,6 +110,13 @@ def tiles(image: ImageRef, span: int) -> list[View]:
         for down in tile_ranges(view.rows)
         for across in tile_ranges(view.columns)
     ]
+
+
+def some_tiles(image: ImageRef, span: int, most: int) -> list[View]:
+    """A sample of an image's tiles, always the same one, so that its features can be cached."""
+    every = tiles(image, span)
+    rng = np.random.default_rng(int(image.digest[:12], 16))
+    return [every[index] for index in sorted(rng.permutation(len(every))[:most])]
 
 
 def varied(view: View, variant: int) -> View:

@@ -1,5 +1,6 @@
 """What a model says about one image."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -27,6 +28,12 @@ class Detections:
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    @classmethod
+    def joined(cls, several: Sequence[Self]) -> Self:
+        """All the objects of one or more, without masks."""
+        names = "boxes", "labels", "scores", "class_scores", "embeddings"
+        return cls(**{name: np.concatenate([getattr(one, name) for one in several]) for name in names})
 
     def where(self, keep: np.ndarray) -> Self:
         """The objects chosen by a boolean mask or by indices."""

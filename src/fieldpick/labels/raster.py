@@ -1,6 +1,7 @@
 """The one rasteriser (pycocotools), working on each object's own rectangle rather than the whole image."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,14 @@ class Cutout(NamedTuple):
     top: int
     pixels: np.ndarray  # (height, width) bool
 
+    @property
+    def edges(self) -> tuple[int, int, int, int]:
+        return self.left, self.top, self.left + self.pixels.shape[1], self.top + self.pixels.shape[0]
+
+    def iou(self, other: "Cutout") -> float:
+        shared = np.count_nonzero(other.within(*self.edges) & self.pixels)
+        return float(shared / max(1, np.count_nonzero(self.pixels) + np.count_nonzero(other.pixels) - shared))
+
     def trimmed(self) -> "Cutout":
         rows, columns = np.flatnonzero(self.pixels.any(1)), np.flatnonzero(self.pixels.any(0))
         if not len(rows):
@@ -27,7 +36,7 @@ class Cutout(NamedTuple):
 
     def within(self, left: int, top: int, right: int, bottom: int) -> np.ndarray:
         """The mask's pixels in another rectangle."""
-        canvas = np.zeros((bottom - top, right - left), self.pixels.dtype)
+        canvas = np.zeros((bottom - top, right - left, *self.pixels.shape[2:]), self.pixels.dtype)
         x0, y0 = max(left, self.left), max(top, self.top)
         x1, y1 = min(right, self.left + self.pixels.shape[1]), min(bottom, self.top + self.pixels.shape[0])
         if x1 > x0 and y1 > y0:
@@ -61,6 +70,37 @@ def to_rle(cutout: Cutout, width: int, height: int) -> Rle:
     return coco_mask.frPyObjects({"size": [height, width], "counts": runs.tolist()}, height, width)
 
 
+def unpack_runs(counts: str) -> list[int]:
+    """The run lengths in a compressed COCO string. pycocotools decodes only to a whole image, unchecked."""
+    runs: list[int] = []
+    value = shift = 0
+    for code in counts.encode():
+        value |= (code - 48 & 31) << shift
+        shift += 5
+        if not code - 48 & 32:
+            value -= 1 << shift if code - 48 & 16 else 0
+            runs.append(value + (runs[-2] if len(runs) > 2 else 0))
+            value = shift = 0
+    return runs
+
+
+def from_runs(runs: Sequence[int], width: int, height: int) -> Cutout:
+    """COCO run lengths (off first, column by column), decoded only in the columns that hold something."""
+    lengths = np.array(runs, np.int64)
+    if lengths.sum() != width * height or lengths.min(initial=0) < 0:
+        raise ValueError(f"its runs add up to {lengths.sum():,} pixels, not {width} x {height}")
+    if not lengths[1::2].any():
+        return Cutout(0, 0, np.zeros((0, 0), bool))
+    lengths = lengths[: len(lengths) // 2 * 2]
+    left, lengths[0] = divmod(int(lengths[0]), height)
+    lengths = np.append(lengths, -lengths.sum() % height)
+    return Cutout(left, 0, np.repeat(np.arange(len(lengths)) % 2 == 1, lengths).reshape(-1, height).T).trimmed()
+
+
+def bitmap_pixels(bitmap: Bitmap) -> np.ndarray:
+    return _decode({"size": [bitmap.height, bitmap.width], "counts": bitmap.counts})
+
+
 def ring(shape: Box | Polygon) -> tuple[float, ...]:
     if isinstance(shape, Polygon):
         return shape.xy
@@ -82,8 +122,7 @@ def rasterise(parts: tuple[Shape, ...], width: int, height: int) -> Cutout:
             xy = np.where(xy < 0, xy - 1, xy) / 5
             pixels |= _decode(coco_mask.frPyObjects([xy.ravel().tolist()], *pixels.shape)[0])
         elif part.width and part.height:
-            own = _decode({"size": [part.height, part.width], "counts": part.counts})
-            pixels |= Cutout(part.left, part.top, own).within(left, top, right, bottom)
+            pixels |= Cutout(part.left, part.top, bitmap_pixels(part)).within(left, top, right, bottom)
     return Cutout(left, top, pixels).trimmed()
 
 

@@ -1,0 +1,3 @@
+from fieldpick.cli import main
+
+main()

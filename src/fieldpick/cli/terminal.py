@@ -1,0 +1,63 @@
+"""Progress on standard error, and results on standard output."""
+
+import json
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, is_dataclass
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from fieldpick.progress import Progress
+from fieldpick.project import Project
+
+_LOG_EVERY = 15.0  # seconds between lines, where there is no terminal to draw a bar on
+
+
+class TerminalProgress(Progress):
+    @contextmanager
+    def task(self, title: str, total: float) -> Iterator[Callable[[float], None]]:
+        if not sys.stderr.isatty():
+            yield self._logger(title, total)
+            return
+        from rich.console import Console
+        from rich.progress import Progress as Bars
+
+        with Bars(console=Console(stderr=True), transient=True, redirect_stdout=False, refresh_per_second=4) as bars:
+            bar = bars.add_task(title, total=total)
+            yield lambda done: bars.update(bar, completed=done)
+
+    def say(self, message: str) -> None:
+        print(message, file=sys.stderr)
+
+    def _logger(self, title: str, total: float) -> Callable[[float], None]:
+        last = time.monotonic()
+
+        def reach(done: float) -> None:
+            nonlocal last
+            if time.monotonic() - last > _LOG_EVERY:
+                last = time.monotonic()
+                self.say(f"{title}: {done / total:.0%}")
+
+        return reach
+
+
+@dataclass
+class Call:
+    """What holds for every command."""
+
+    as_json: bool
+    folder: Path | None = None
+
+    def project(self) -> Project:
+        return Project(self.folder or ".", progress=TerminalProgress())
+
+    def show(self, result: Any, lines: Iterable[str]) -> None:
+        if self.as_json:
+            typer.echo(json.dumps(asdict(result) if is_dataclass(result) else result, default=str))  # type: ignore[arg-type]
+        else:
+            # File and class names are the user's text: control codes in them must not reach the terminal.
+            typer.echo("\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines))

@@ -1,0 +1,119 @@
+"""Results in words."""
+
+import os
+import shlex
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from fieldpick.results import Added, Batch, Collected, Comparison, Evaluation, Interval, Status, Training, Written
+
+_MOST_LINES = 30
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def short(path: Path | str) -> str:
+    """As the user would type it from here."""
+    return shlex.quote(os.path.relpath(path) if Path(path).is_relative_to(Path.cwd()) else str(path))
+
+
+def added(result: Added) -> Iterator[str]:
+    others = {"already known": result.known, "found in a new place": result.moved, "left out": len(result.left_out)}
+    yield f"Added {counted(result.added, 'image')}" + "".join(f", {count:,} {what}" for what, count in others.items() if count) + "."
+    if result.labelled:
+        yield f"Took the labels of {counted(result.labelled, 'image')}."
+    yield from (f"Left out {problem}" for problem in result.left_out)
+    yield from result.notes
+
+
+def collected(result: Collected) -> Iterator[str]:
+    skipped = f", {result.skipped:,} skipped" if result.skipped else ""
+    yield f"Collected {counted(result.labelled, 'image')}{skipped}; {result.waiting:,} still out."
+    if result.waiting and not result.labelled:
+        yield 'An image counts once it is changed or its "reviewed" flag is ticked. If all are right as they are, use --accept-unchanged.'
+    yield from result.notes
+
+
+def trained(result: Training) -> Iterator[str]:
+    encoding = f", after {result.encoding_seconds:.0f} s of encoding" if result.encoding_seconds >= 1 else ""
+    yield (
+        f"Trained {short(result.path)} on {counted(result.images, 'image')} with {counted(result.objects, 'object')} "
+        f"in {result.seconds:.0f} s{encoding}."
+    )
+    yield from result.notes
+
+
+def evaluated(result: Evaluation) -> Iterator[str]:
+    yield (
+        f"Mask AP {_score(result.ap, result.interval)}, AP50 {_score(result.ap50, result.interval50)} "
+        f"on {counted(result.images, f'{result.split} image')} with {counted(result.objects, 'object')}."
+    )
+    rows = [("class", "objects", "AP (95% interval)", "AP50")]
+    for name, one in result.per_class.items():
+        scores = (_score(one.ap, one.interval), _score(one.ap50)) if one.measured else ("not measured yet", "")
+        rows.append((name, f"{one.objects:,}", *scores))
+    yield from _table(rows)
+    yield from result.notes
+
+
+def batch(result: Batch, command: str) -> Iterator[str]:
+    if result.collected:
+        yield from collected(result.collected)
+    if result.training:
+        yield from trained(result.training)
+    if result.evaluation:
+        yield from evaluated(result.evaluation)
+    if result.batch is None:
+        yield "No image is left to pick."
+        return
+    prelabels = sum(one.prelabels for one in result.images)
+    yield f"Picked {counted(len(result.images), 'image')}, with {counted(prelabels, 'pre-label')}:"
+    yield from _table([(one.path.name, one.reason) for one in result.images[:_MOST_LINES]])
+    if len(result.images) > _MOST_LINES:
+        yield f"  ... `{command} report` shows them all."
+    yield from result.notes
+    yield f"Label them:  labelme {short(result.batch)}"
+    yield '             Tick "reviewed" on an image that needs no change, or is empty.'
+    yield f"Then:        {command} next {len(result.images)}"
+
+
+def written(result: Written) -> Iterator[str]:
+    yield f"Wrote {counted(sum(result.objects.values()), 'object')} on {counted(result.images, 'image')} to {short(result.path)}."
+    yield from _table([(name, f"{count:,}") for name, count in result.objects.items()])
+    yield from (f"Left out {problem}" for problem in result.left_out)
+    yield from result.notes
+
+
+def status(result: Status, command: str) -> Iterator[str]:
+    yield f"{result.path} ({result.task})"
+    splits = {split: result.splits[split] for split in ("pool", "val", "test", "gap") if split in result.splits}
+    rows = [(name, *(f"{count:,}" for count in counts.values())) for name, counts in {**splits, "all": result.images}.items()]
+    yield from _table([("images", *result.images), *rows])
+    if result.objects:
+        yield "Objects: " + ", ".join(f"{name} {count:,}" for name, count in result.objects.items())
+    if result.rounds:
+        score = "" if result.ap is None else f"; mask AP {result.ap:.1f}, AP50 {result.ap50:.1f} on val"
+        yield f"Model: round {result.rounds}{score}"
+    yield from (f"Out: {counted(count, 'image')} in {short(folder)}" for folder, count in result.batches.items())
+    yield f"Next: {result.next.replace('fieldpick', command, 1)}"
+    yield f"      {result.advice}"
+
+
+def compared(result: Comparison) -> Iterator[str]:
+    yield "Mask AP (AP50) on held-out images" + (" of a drawn field, not photographs:" if result.drawn else ":")
+    rows = [(name, *(f"{ap:.1f} ({ap50:.1f})" for ap, ap50 in zip(scores, result.ap50[name], strict=True))) for name, scores in result.ap.items()]
+    yield from _table([("labels", *map(str, result.labels)), *rows])
+    yield "This is one run of each; another seed moves the scores by a few points."
+    yield f"Report: {short(result.path)}"
+
+
+def _score(value: float | None, interval: Interval | None = None) -> str:
+    return f"{value:.1f}" + (f" ({interval[0]:.1f} to {interval[1]:.1f})" if interval else "")
+
+
+def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        yield "  " + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()

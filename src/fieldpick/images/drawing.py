@@ -1,0 +1,53 @@
+"""Objects drawn on their image, for people to look at."""
+
+import colorsys
+import io
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from fieldpick.images import ImageRef
+from fieldpick.images.decode import decode
+from fieldpick.labels import Annotation
+from fieldpick.labels.raster import rasterise
+
+Colour = tuple[int, int, int]
+_SHIFT = 4  # bits of a pixel that OpenCV draws to
+
+
+class Mark(NamedTuple):
+    annotation: Annotation
+    colour: Colour
+    caption: str = ""
+
+
+def class_colour(index: int) -> Colour:
+    """Hues far apart, and none of them the green of leaves."""
+    red, green, blue = colorsys.hsv_to_rgb((0.47 + index * 0.618 % 1 * 0.7) % 1, 0.75, 1)
+    return round(red * 255), round(green * 255), round(blue * 255)
+
+
+def picture(image: ImageRef, marks: Sequence[Mark], side: int) -> bytes:
+    """A JPEG at most `side` pixels long."""
+    scale = min(1, side / max(image.width, image.height))
+    size = max(1, round(image.width * scale)), max(1, round(image.height * scale))
+    pixels = cv2.resize(decode(image, scale), size, interpolation=cv2.INTER_AREA)
+    corners = []
+    for mark in marks:
+        mask = rasterise(mark.annotation.parts, image.width, image.height)
+        corners.append((mask.left * scale, mask.top * scale))
+        if mask.pixels.size:
+            rings, _ = cv2.findContours(mask.pixels.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE, offset=mask[:2])
+            placed = [(ring * (scale * 2**_SHIFT)).astype(np.int32) for ring in rings]
+            cv2.polylines(pixels, placed, True, mark.colour, 1 + (max(size) > 350), cv2.LINE_AA, _SHIFT)
+    canvas = Image.fromarray(pixels)
+    pen, font = ImageDraw.Draw(canvas), ImageFont.load_default(max(11, max(size) // 110))
+    for mark, (x, y) in zip(marks, corners, strict=True):
+        place = max(0, min(x, size[0] - font.getlength(" ".join(mark.caption.split())) - 2)), max(0, y - 14)
+        pen.text(place, mark.caption, mark.colour, font, stroke_width=2, stroke_fill=(20, 20, 20))
+    content = io.BytesIO()
+    canvas.save(content, "JPEG", quality=82)
+    return content.getvalue()

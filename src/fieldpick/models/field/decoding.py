@@ -1,0 +1,82 @@
+"""From the network's outputs to objects in image pixels."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torchvision.ops import batched_nms
+
+from fieldpick.images.views import TILE, View, warp
+from fieldpick.labels.detections import Detections
+from fieldpick.labels.raster import Cutout
+from fieldpick.models.field.network import MASK, anchors, class_boxes, class_logits
+from fieldpick.models.field.samples import onto
+
+_FAINTEST = 0.02
+_OBJECTS_PER_TILE = 100
+_BOX_NMS = 0.6
+_MASK_NMS = 0.5
+
+
+class Proposals(NamedTuple):
+    cells: Tensor  # (N,) index into the anchors
+    labels: Tensor
+    scores: Tensor
+    boxes: Tensor  # (N, 4) view pixels
+
+
+def propose(outputs: Tensor, shape: tuple[int, int], faintest: float = _FAINTEST, most: int | None = None) -> Proposals:
+    """The distinct boxes in one view's (A, ...) outputs, likeliest first. There is always one."""
+    most = most or round(_OBJECTS_PER_TILE * max(1, shape[0] * shape[1] / TILE**2))
+    logits = class_logits(outputs)
+    top = logits.flatten().topk(min(8 * most, logits.numel()))
+    count = max(1, int((top.values > math.log(faintest / (1 - faintest))).sum()))
+    cells, labels = top.indices[:count] // logits.shape[1], top.indices[:count] % logits.shape[1]
+    scores = top.values[:count].sigmoid()
+    boxes = class_boxes(outputs[cells], labels, anchors(*shape, outputs.device)[cells])
+    kept = batched_nms(boxes, scores, labels, _BOX_NMS)[:most]
+    return Proposals(cells[kept], labels[kept], scores[kept], boxes[kept])
+
+
+def to_image(boxes: Tensor, view: View) -> np.ndarray:
+    """Boxes of an upright view in its image's pixels."""
+    return (boxes.cpu().numpy() / np.tile(view.scale, 2) + np.tile(view.window[:2], 2)).astype(np.float32)
+
+
+def paste(logits: np.ndarray, region: np.ndarray, view: View) -> Cutout:
+    """A region's mask logits at the image's own resolution."""
+    left, top = max(math.floor(region[0]), 0), max(math.floor(region[1]), 0)
+    right, bottom = min(math.ceil(region[2]), view.image.width), min(math.ceil(region[3]), view.image.height)
+    if right <= left or bottom <= top:
+        return Cutout(0, 0, np.zeros((0, 0), bool))
+    matrix = np.linalg.inv(onto(region - (left, top, left, top), MASK))
+    return Cutout(left, top, warp(logits, matrix, (right - left, bottom - top), None) > 0).trimmed()
+
+
+def without_repeats(found: Detections, may_share: np.ndarray) -> Detections:
+    """Drop masks that repeat a likelier one of their class, and doubt those that rival another class.
+
+    `may_share` is (classes, classes): whether the labels show the two on the same pixels.
+    """
+    assert found.masks is not None
+    found = found.where(np.argsort(-found.scores, kind="stable"))
+    masks = found.masks or ()
+    areas = np.array([np.count_nonzero(mask.pixels) for mask in masks])
+    edges, scores, kept = np.array([mask.edges for mask in masks]), found.scores.copy(), areas > 0
+    for row, mask in enumerate(masks):
+        if not kept[row]:
+            continue
+        common = (np.minimum(edges[row, 2:], edges[:, 2:]) - np.maximum(edges[row, :2], edges[:, :2])).clip(0).prod(1)
+        possible = np.minimum(common, np.minimum(areas, areas[row])) > _MASK_NMS * np.maximum(areas, areas[row])
+        for other in np.flatnonzero((possible & kept)[row + 1 :]) + row + 1:
+            if mask.iou(masks[other]) <= _MASK_NMS:
+                continue
+            if found.labels[row] == found.labels[other]:
+                kept[other] = False
+            elif not may_share[found.labels[row], found.labels[other]]:
+                scores[other] *= 1 - scores[row]
+    found = Detections(edges.astype(np.float32), found.labels, scores, found.class_scores, found.masks, found.embeddings)
+    order = np.argsort(-scores, kind="stable")
+    return found.where(order[kept[order]])

@@ -1,0 +1,56 @@
+"""How closely to look at an image: small objects need many cells, and many cells cost time."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from fieldpick.images import ImageRef
+from fieldpick.images.views import CELL, GLANCE
+from fieldpick.labels import bounds
+from fieldpick.models import Example
+
+SPANS = (GLANCE, 32, 46, 64, 90, 128, 180, 256, 384)
+_CELLS_PER_SMALL_OBJECT = 1.3
+_ALIKE = 1.5  # images within this factor in size are looked at alike
+
+
+def longer_side(image: ImageRef) -> int:
+    return max(image.width, image.height)
+
+
+def choose_spans(examples: Sequence[Example], before: Mapping[int, int]) -> dict[int, int]:
+    """A span for each size of image, from its smaller objects. A span near enough stays, and its cache with it."""
+    shares = defaultdict(list)
+    sides = list(before)
+    for image, labels in examples:
+        side = longer_side(image)
+        if not sides or _apart(_nearest(sides, side), side) > _ALIKE:
+            sides.append(side)
+        for box in (bounds(*target.parts) for target in labels.targets):
+            shares[_nearest(sides, side)].append(math.sqrt((box.right - box.left) * (box.bottom - box.top)) / side)
+    spans = {}
+    for side, sizes in shares.items():
+        wanted = _CELLS_PER_SMALL_OBJECT / max(float(np.percentile(sizes, 25)), 1e-4)
+        wanted = min(wanted, 1.5 * side / CELL)  # enlarging further shows nothing new
+        spans[side] = before[side] if side in before and _apart(before[side], wanted) < 1.4 else _nearest(SPANS, wanted)
+    return spans
+
+
+def possible_spans(spans: Mapping[int, int], image: ImageRef) -> list[int]:
+    """One span for an image of a known size. Another size may show the same scene finer, or more of the field."""
+    side = longer_side(image)
+    known = _nearest(list(spans), side)
+    if _apart(known, side) <= _ALIKE:
+        return [spans[known]]
+    growth = side / known
+    return sorted({min(max(round(spans[known] * growth**power), 4), SPANS[-1]) for power in (0, 0.5, 1)})
+
+
+def _apart(first: float, second: float) -> float:
+    return max(first / second, second / first)
+
+
+def _nearest(options: Sequence[int], wanted: float) -> int:
+    return min(options, key=lambda option: _apart(option, wanted))

@@ -1,0 +1,39 @@
+"""Models by name, and their files."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+
+from fieldpick.errors import InputError
+from fieldpick.files import write_whole
+from fieldpick.hardware import Hardware
+from fieldpick.models import Kind, Model, Stored
+from fieldpick.models.field.model import FieldModel
+
+MODELS = {"field": Kind(FieldModel.create, FieldModel.restore)}
+_FORMAT = 1
+
+
+def save_model(path: Path, name: str, model: Model, notes: dict[str, Any]) -> None:
+    header = {"format": _FORMAT, "kind": name, "model": model.describe(), "notes": notes}
+    weights = {key: tensor.cpu().contiguous() for key, tensor in model.network.state_dict().items()}
+    write_whole(path, save(weights, {"fieldpick": json.dumps(header)}))
+
+
+def load_model(path: Path, hardware: Hardware) -> Stored:
+    try:
+        with safe_open(path, "pt") as file:
+            header = json.loads((file.metadata() or {})["fieldpick"])
+            if header["format"] > _FORMAT:
+                raise InputError(f"{path}: written by a newer fieldpick. Upgrade fieldpick to use it.")
+            model = MODELS[header["kind"]].restore(header["model"], hardware)
+            model.network.load_state_dict({key: file.get_tensor(key) for key in file.keys()})  # noqa: SIM118
+    except (OSError, SafetensorError, KeyError, ValueError, RuntimeError) as error:
+        raise InputError(
+            f"{path}: missing, damaged or not a fieldpick model. "
+            "Name a file from a project's models folder, or run `fieldpick train`."
+        ) from error
+    return Stored(path, model, header["notes"])

@@ -1,0 +1,44 @@
+"""Strategies. They take arrays and give indices with reasons; they never see a model or a pool image's labels."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """Objects that a model proposes in the images on offer."""
+
+    images: np.ndarray  # (K,) which image, in rising order
+    labels: np.ndarray  # (K,) class index
+    scores: np.ndarray  # (K,) 0 to 1
+    class_scores: np.ndarray  # (K, classes) 0 to 1 each
+    embeddings: np.ndarray  # (K, D)
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """What is known about the N images on offer. A strategy gets the parts that it asks for."""
+
+    count: int
+    classes: Sequence[str] = ()
+    embeddings: np.ndarray | None = None  # (N, D) of whole images
+    known_images: np.ndarray | None = None  # (M, D) of images that are labelled or out for labelling
+    candidates: Candidates | None = None  # None until there is a model
+    known_objects: np.ndarray | None = None  # (L, D) of the objects in those images
+    class_scores: np.ndarray | None = None  # (classes,) validation AP from 0 to 1; NaN where not measured
+    certainties: np.ndarray | None = None  # (N,) from stochastic passes; NaN where nothing was detected
+
+
+class Pick(NamedTuple):
+    image: int
+    score: float
+    reason: str
+
+
+@dataclass(frozen=True)
+class Strategy:
+    pick: Callable[[Evidence, int, np.random.Generator], list[Pick]]
+    needs: Literal["nothing", "candidates", "passes"]

@@ -1,0 +1,120 @@
+"""What the API returns. `--json` prints the same fields under the same names."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+Interval = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Added:
+    added: int  # images new to the project
+    known: int  # files whose content it already had
+    moved: int  # images found again in another place
+    labelled: int  # images whose labels were taken in
+    left_out: list[str]  # each unreadable file, with the cause
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Collected:
+    labelled: int  # by this call
+    waiting: int  # still out, over all batches
+    skipped: int
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Cancelled:
+    returned: int  # images that can be picked again
+    labelled: int  # finished ones, collected first
+
+
+@dataclass(frozen=True)
+class Training:
+    model: str
+    path: Path
+    images: int
+    objects: int
+    steps: int
+    seconds: float  # what `minutes` limits
+    encoding_seconds: float  # the first look at newly labelled images, on top of that
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class ClassScore:
+    objects: int
+    measured: bool  # whether there are enough objects for the scores to mean much
+    ap: float | None  # None with no object at all
+    ap50: float | None
+    interval: Interval | None
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """COCO mask AP from 0 to 100, with 95% intervals from resampling groups of images."""
+
+    split: str
+    images: int
+    objects: int
+    ap: float
+    ap50: float
+    interval: Interval | None  # None with a single group
+    interval50: Interval | None
+    per_class: dict[str, ClassScore]
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Picked:
+    path: Path  # the original
+    score: float
+    reason: str
+    split: str
+    file: Path  # its label file in the batch
+    prelabels: int
+
+
+@dataclass(frozen=True)
+class Batch:
+    batch: Path | None  # None when `next` finds nothing left to pick
+    images: list[Picked]
+    notes: list[str] = field(default_factory=list)
+    # What `next` did before it picked.
+    collected: Collected | None = None
+    training: Training | None = None
+    evaluation: Evaluation | None = None
+
+
+@dataclass(frozen=True)
+class Written:
+    path: Path
+    images: int
+    objects: dict[str, int]
+    left_out: list[str]
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Status:
+    path: Path
+    task: str
+    images: dict[str, int]  # by state
+    objects: dict[str, int]  # by class
+    splits: dict[str, dict[str, int]]  # by split, then state
+    batches: dict[str, int]  # each open batch's folder, and how many of its images are out
+    rounds: int
+    ap: float | None  # of the latest model on val, when it was last evaluated
+    ap50: float | None
+    next: str  # the command to type
+    advice: str
+
+
+@dataclass(frozen=True)
+class Comparison:
+    path: Path  # the report
+    drawn: bool  # whether the field was drawn rather than photographed
+    labels: list[int]
+    ap: dict[str, list[float]]  # by strategy, at each number of labels
+    ap50: dict[str, list[float]]

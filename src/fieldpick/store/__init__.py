@@ -1,0 +1,26 @@
+"""What a project keeps, in one SQLite file."""
+
+from pathlib import Path
+
+from fieldpick.store.batches import Batches
+from fieldpick.store.database import Database
+from fieldpick.store.images import Images
+from fieldpick.store.labels import Labels
+from fieldpick.store.rounds import Rounds
+
+STORE_FILE = "project.sqlite"
+
+
+class Store:
+    def __init__(self, root: Path) -> None:
+        database = Database(root / STORE_FILE)
+        self.atomic, self.close = database.atomic, database.close
+        self.images = Images(database, root)
+        self.labels = Labels(database)
+        self.batches = Batches(database)
+        self.rounds = Rounds(database)
+
+    def has_new_labels(self) -> bool:
+        """Whether the pool's labels hold an object, and differ from what the last model learnt from."""
+        last = self.rounds.last()
+        return any(self.labels.object_counts("pool").values()) and (not last or last.lesson != self.labels.signature("pool"))

@@ -1,0 +1,72 @@
+"""Classes, and every version of every image's labels."""
+
+import hashlib
+import json
+from collections import Counter
+
+from fieldpick.labels import ImageLabels
+from fieldpick.store.codec import decode, encode
+from fieldpick.store.database import Database
+
+_CURRENT = "FROM images JOIN versions ON versions.id = version_id WHERE state = 'labelled' AND split = coalesce(?, split)"
+
+
+class Labels:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def classes(self) -> list[str]:
+        return [name for (name,) in self._database.run("SELECT name FROM classes ORDER BY id")]
+
+    def add_class(self, name: str) -> None:
+        self._database.run("DELETE FROM aliases WHERE name = ?", name)
+        self._database.run("INSERT OR IGNORE INTO classes (name) VALUES (?)", name)
+
+    def aliases(self) -> dict[str, str]:
+        """Other spellings that the user has mapped to a class."""
+        return dict(self._database.run("SELECT name, class FROM aliases"))
+
+    def add_alias(self, name: str, meaning: str) -> None:
+        self._database.run("REPLACE INTO aliases VALUES (?, ?)", name, meaning)
+
+    def save(self, image_id: int, labels: ImageLabels, source: str) -> None:
+        """Make these the image's labels. Earlier versions stay."""
+        counts = json.dumps(Counter(one.label for one in labels.targets))
+        with self._database.atomic():
+            version = self._database.value(
+                "INSERT INTO versions (image_id, source, counts, labels) VALUES (?, ?, ?, ?) RETURNING id",
+                *(image_id, source, counts, encode(labels)),
+            )
+            self._database.run("UPDATE images SET state = 'labelled', version_id = ? WHERE id = ?", version, image_id)
+            self._database.run("UPDATE items SET open = 0 WHERE image_id = ?", image_id)
+
+    def history(self, image_id: int) -> list[ImageLabels]:
+        """Oldest first."""
+        rows = self._database.run("SELECT labels FROM versions WHERE image_id = ? ORDER BY id", image_id)
+        return [decode(text) for (text,) in rows]
+
+    def current(self, split: str | None = None) -> dict[int, ImageLabels]:
+        rows = self._database.run(f"SELECT images.id, labels {_CURRENT}", split)
+        return {id: decode(text) for id, text in rows}
+
+    def signature(self, split: str) -> str:
+        """Changes whenever the split's labels do."""
+        rows = self._database.run(f"SELECT version_id {_CURRENT} ORDER BY 1", split).fetchall()
+        return hashlib.sha256(repr(rows).encode()).hexdigest()[:16]
+
+    def object_counts(self, split: str | None = None) -> dict[str, int]:
+        rows = self._database.run(
+            f"SELECT key, sum(value) FROM (SELECT counts {_CURRENT}), json_each(counts) GROUP BY key", split
+        )
+        return dict.fromkeys(self.classes(), 0) | dict(rows)
+
+    def last_read(self, source: str, image_id: int) -> str | None:
+        """The `reading_digest` of what a label file said about the image when it was last taken in."""
+        return self._database.value("SELECT digest FROM readings WHERE source = ? AND image_id = ?", source, image_id)
+
+    def mark_read(self, source: str, image_id: int, digest: str) -> None:
+        self._database.run("REPLACE INTO readings VALUES (?, ?, ?)", source, image_id, digest)
+
+
+def reading_digest(labels: ImageLabels) -> str:
+    return hashlib.sha256(encode(labels).encode()).hexdigest()[:32]

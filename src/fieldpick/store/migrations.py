@@ -1,0 +1,89 @@
+"""The store's layout, one numbered step at a time. A released step never changes."""
+
+MIGRATIONS = (
+    """
+    CREATE TABLE classes (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE);
+    CREATE TABLE aliases (name TEXT PRIMARY KEY, class TEXT NOT NULL REFERENCES classes (name));
+
+    CREATE TABLE images (
+        id INTEGER PRIMARY KEY,
+        digest TEXT NOT NULL UNIQUE,
+        path TEXT NOT NULL,
+        width INTEGER NOT NULL,
+        height INTEGER NOT NULL,
+        fingerprint INTEGER NOT NULL,
+        state TEXT NOT NULL DEFAULT 'unlabelled' CHECK (state IN ('unlabelled', 'out', 'labelled', 'skipped')),
+        split TEXT NOT NULL DEFAULT 'pool' CHECK (split IN ('pool', 'val', 'test', 'gap')),
+        split_by TEXT CHECK (split_by IN ('user', 'fieldpick')),
+        group_id INTEGER,
+        version_id INTEGER REFERENCES versions (id)
+    );
+    CREATE INDEX images_by_state ON images (split, state);
+
+    -- Every file that was added, so that one which has not changed is not read again.
+    CREATE TABLE files (
+        path TEXT PRIMARY KEY,
+        size INTEGER NOT NULL,
+        modified INTEGER NOT NULL,
+        orientation INTEGER NOT NULL,
+        image_id INTEGER NOT NULL REFERENCES images (id)
+    );
+
+    CREATE TABLE versions (
+        id INTEGER PRIMARY KEY,
+        image_id INTEGER NOT NULL REFERENCES images (id),
+        created TEXT NOT NULL DEFAULT (datetime()),
+        source TEXT NOT NULL,
+        counts TEXT NOT NULL,
+        labels TEXT NOT NULL
+    );
+    CREATE INDEX versions_by_image ON versions (image_id);
+    CREATE TRIGGER versions_stay BEFORE UPDATE ON versions
+        BEGIN SELECT raise(ABORT, 'labels are never overwritten'); END;
+    CREATE TRIGGER versions_last BEFORE DELETE ON versions
+        BEGIN SELECT raise(ABORT, 'labels are never deleted'); END;
+
+    CREATE TABLE batches (
+        id INTEGER PRIMARY KEY,
+        created TEXT NOT NULL DEFAULT (datetime()),
+        strategy TEXT NOT NULL,
+        format TEXT NOT NULL,
+        written INTEGER NOT NULL DEFAULT 0
+    );
+    CREATE TABLE items (
+        batch_id INTEGER NOT NULL REFERENCES batches (id),
+        image_id INTEGER NOT NULL REFERENCES images (id),
+        stem TEXT NOT NULL,
+        score REAL NOT NULL,
+        reason TEXT NOT NULL,
+        sent TEXT NOT NULL,
+        open INTEGER NOT NULL DEFAULT 1,
+        UNIQUE (batch_id, image_id)
+    );
+
+    -- What each label file last said about an image, so that reading it again changes nothing.
+    CREATE TABLE readings (
+        source TEXT NOT NULL,
+        image_id INTEGER NOT NULL REFERENCES images (id),
+        digest TEXT NOT NULL,
+        PRIMARY KEY (source, image_id)
+    );
+
+    CREATE TABLE rounds (
+        id INTEGER PRIMARY KEY,
+        created TEXT NOT NULL DEFAULT (datetime()),
+        model TEXT NOT NULL,
+        lesson TEXT NOT NULL,
+        images INTEGER NOT NULL,
+        objects INTEGER NOT NULL,
+        seconds REAL NOT NULL
+    );
+    CREATE TABLE scores (
+        round_id INTEGER NOT NULL REFERENCES rounds (id),
+        split TEXT NOT NULL,
+        truth TEXT NOT NULL,
+        result TEXT NOT NULL,
+        PRIMARY KEY (round_id, split)
+    );
+    """,
+)

@@ -1,0 +1,69 @@
+"""Which images are too alike to stand on both sides of a split."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from fieldpick.picking.coverage import directions
+from fieldpick.store.images import Entry
+
+_FRAME = re.compile(r"(.*?)(?:frame|(?<![a-z])f)[ _-]?(\d+)", re.IGNORECASE)
+_MOST_BITS_APART = 6
+_TWIN_COSINE = 0.88
+_CHUNK = 256
+
+
+class Likeness:
+    """Neighbouring frames of a video, near-equal perceptual hashes and, where given, near-equal embeddings."""
+
+    def __init__(self, entries: Sequence[Entry], embeddings: np.ndarray | None = None) -> None:
+        self.count = len(entries)
+        self._hashes = np.array([entry.fingerprint for entry in entries], np.uint64)
+        self._neighbours = np.tile(np.arange(self.count), (2, 1))
+        videos = defaultdict(list)
+        for row, entry in enumerate(entries):
+            if frame := _FRAME.match(entry.image.path.stem):
+                videos[frame[1] or entry.image.path.parent].append((int(frame[2]), row))
+        for frames in videos.values():
+            for (_, before), (_, after) in pairwise(sorted(frames)):
+                self._neighbours[0, after], self._neighbours[1, before] = before, after
+        self._points = None if embeddings is None else directions(embeddings, embeddings.mean(0))
+        if self._points is not None:
+            # Where a whole field looks the same, a twin must be far nearer than an image's ordinary neighbours.
+            sample = self._points[:: self.count // 2000 + 1]
+            rank = -min(len(sample), max(10, len(sample) // 20))
+            usual = [np.partition(chunk @ sample.T, rank)[:, rank] for chunk in _chunks(self._points)]
+            self._limits = np.maximum(_TWIN_COSINE, 1 - 0.35 * (1 - np.concatenate(usual)))
+
+    def near(self, rows: np.ndarray) -> np.ndarray:
+        """(len(rows), count) bool; an image is near itself."""
+        near = np.bitwise_count(self._hashes[rows, None] ^ self._hashes) <= _MOST_BITS_APART
+        near[np.arange(len(rows)), self._neighbours[:, rows]] = True
+        if self._points is not None:
+            near |= self._points[rows] @ self._points.T > np.minimum(self._limits[rows, None], self._limits)
+        return near
+
+    def around(self, rows: np.ndarray) -> np.ndarray:
+        """(count,) bool: near any of `rows`."""
+        return np.any([self.near(chunk).any(0) for chunk in _chunks(rows)], 0)
+
+    def groups(self, rows: np.ndarray) -> list[np.ndarray]:
+        """`rows` in sets that are joined by nearness, each in the order in which it spreads from its first image."""
+        waiting = np.zeros(self.count, bool)
+        waiting[rows] = True
+        lonely = np.concatenate([(self.near(chunk) & waiting).sum(1) == 1 for chunk in _chunks(rows)])
+        groups = [np.array([row]) for row in rows[lonely]]
+        for row in rows[~lonely]:
+            rings = [np.array([row])] if waiting[row] else []
+            while rings and len(rings[-1]):
+                waiting[rings[-1]] = False
+                rings.append(np.flatnonzero(self.around(rings[-1]) & waiting))
+            groups += [np.concatenate(rings)] if rings else []
+        return groups
+
+
+def _chunks(rows: np.ndarray) -> list[np.ndarray]:
+    return np.array_split(rows, len(rows) // _CHUNK + 1)

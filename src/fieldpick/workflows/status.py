@@ -1,0 +1,33 @@
+"""Where a project stands. It reads the store alone, so it answers at once."""
+
+from fieldpick.results import Status
+from fieldpick.store.images import STATES
+from fieldpick.workflows.workspace import Workspace
+
+
+def status(space: Workspace) -> Status:
+    store = space.store
+    splits: dict[str, dict[str, int]] = {}
+    for (split, state), count in store.images.counts().items():
+        splits.setdefault(split, dict.fromkeys(STATES, 0))[state] = count
+    images = {state: sum(counts[state] for counts in splits.values()) for state in STATES}
+    batches = {str(space.batch_folder(one.id)): one.waiting for one in store.batches.all() if one.waiting}
+    last = store.rounds.last()
+    score = (last and store.rounds.score(last.id, "val")) or {}
+    untrained = store.has_new_labels()
+    if not splits:
+        step = "add PATH", "Add a folder of images."
+    elif images["out"]:
+        step = "next 20", f"First label the images in {next(iter(batches))}."
+    elif splits.get("pool", {}).get("unlabelled"):
+        step = ("next 20", "There are new labels to learn from.") if untrained else ("pick 20", "Pick images to label.")
+    elif untrained:
+        step = "train", "There are new labels to learn from, and nothing left to pick."
+    elif last:
+        step = "predict PATH --out DEST", "The model has learnt from every label."
+    else:
+        step = "add PATH", "There is nothing to pick or to learn from yet."
+    return Status(
+        *(space.root, space.settings.task, images, store.labels.object_counts(), splits, batches),
+        *(last.id if last else 0, score.get("ap"), score.get("ap50"), f"fieldpick {step[0]}", step[1]),
+    )

@@ -1,0 +1,75 @@
+"""A project's folder, opened. Torch is loaded only when a workflow asks for the encoder."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fieldpick.errors import InputError
+from fieldpick.files import PROJECT_FILE
+from fieldpick.progress import Progress
+from fieldpick.settings import Settings
+from fieldpick.store import Store
+from fieldpick.store.images import Entry
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+    from fieldpick.features.reader import FeatureReader
+
+
+class Workspace:
+    def __init__(self, root: Path, progress: Progress) -> None:
+        self.root, self.progress = root, progress
+        self.settings = Settings.read(root / PROJECT_FILE)
+        self.store = Store(root)
+
+    @cached_property
+    def reader(self) -> "FeatureReader":
+        from fieldpick.features.encoder import Encoder
+        from fieldpick.features.reader import FeatureReader
+        from fieldpick.hardware import choose_hardware
+
+        folder = self.root / Path(self.settings.encoder).expanduser()
+        hardware = choose_hardware(self.settings.device, self.settings.precision)
+        encoder = Encoder(str(folder) if folder.is_dir() else self.settings.encoder, hardware)
+        return FeatureReader(encoder, self.root / "cache", int(self.settings.cache_gb * 1e9), self.progress)
+
+    def batch_folder(self, id: int) -> Path:
+        return self.root / "batches" / f"{id:03}"
+
+    def model_file(self, id: int) -> Path:
+        return self.root / "models" / f"{id:03}.safetensors"
+
+    @contextmanager
+    def exclusive(self) -> Iterator[None]:
+        """One command at a time may change the project. The system frees the lock of one that is killed."""
+        from filelock import Timeout
+
+        try:
+            held = self._lock.acquire(timeout=0)
+        except Timeout as error:
+            raise InputError(f"{self.root}: another fieldpick command is at work here. Wait for it to end.") from error
+        with held:
+            yield
+
+    def present(self, entries: Sequence[Entry], notes: list[str]) -> list[Entry]:
+        """The images whose files are in place. If most are not, their folder has moved and work stops."""
+        missing = self.store.images.missing(entries)
+        if missing:
+            problem = (
+                f"{missing[0].image.path}: gone or changed since it was added ({len(missing):,} of {len(entries):,} "
+                "images are). If they have moved, `fieldpick add` their new folder."
+            )
+            if 2 * len(missing) > len(entries):
+                raise InputError(problem)
+            notes.append(f"{problem} They were left out.")
+        gone = {entry.id for entry in missing}
+        return [entry for entry in entries if entry.id not in gone]
+
+    @cached_property
+    def _lock(self) -> "BaseFileLock":
+        from filelock import FileLock
+
+        return FileLock(self.root / ".lock")
