@@ -11,7 +11,7 @@ from torchvision.ops import batched_nms
 from fieldpick.images.views import TILE, View, warp
 from fieldpick.labels.detections import Detections
 from fieldpick.labels.raster import Cutout
-from fieldpick.models.field.network import MASK, anchors, class_boxes, class_logits
+from fieldpick.models.field.network import MASK, anchors, class_boxes, class_logits, object_logits
 from fieldpick.models.field.samples import onto
 
 _FAINTEST = 0.02
@@ -23,21 +23,23 @@ _MASK_NMS = 0.5
 class Proposals(NamedTuple):
     cells: Tensor  # (N,) index into the anchors
     labels: Tensor
-    scores: Tensor
+    presence: Tensor  # (N,) that there is an object, and that the box fits it
+    chances: Tensor  # (N, classes) that such an object is of each class
     boxes: Tensor  # (N, 4) view pixels
 
 
-def propose(outputs: Tensor, shape: tuple[int, int], faintest: float = _FAINTEST, most: int | None = None) -> Proposals:
+def propose(outputs: Tensor, votes: Tensor, shape: tuple[int, int], faintest: float = _FAINTEST, most: int | None = None) -> Proposals:
     """The distinct boxes in one view's (A, ...) outputs, likeliest first. There is always one."""
     most = most or round(_OBJECTS_PER_TILE * max(1, shape[0] * shape[1] / TILE**2))
-    logits = class_logits(outputs)
-    top = logits.flatten().topk(min(8 * most, logits.numel()))
-    count = max(1, int((top.values > math.log(faintest / (1 - faintest))).sum()))
-    cells, labels = top.indices[:count] // logits.shape[1], top.indices[:count] % logits.shape[1]
-    scores = top.values[:count].sigmoid()
-    boxes = class_boxes(outputs[cells], labels, anchors(*shape, outputs.device)[cells])
-    kept = batched_nms(boxes, scores, labels, _BOX_NMS)[:most]
-    return Proposals(cells[kept], labels[kept], scores[kept], boxes[kept])
+    presence, cells = object_logits(outputs).sigmoid().topk(min(8 * most, len(outputs)))
+    cells = cells[: max(1, int((presence > faintest).sum()))]
+    places = anchors(*shape, outputs.device)[cells]
+    chances = class_logits(outputs[cells], places, votes, cells * 0).sigmoid()
+    scores = presence[: len(cells), None] * chances
+    rows, labels = (scores >= scores.max().clamp(max=faintest)).nonzero(as_tuple=True)
+    boxes = class_boxes(outputs[cells[rows]], labels, places[rows])
+    kept = batched_nms(boxes, scores[rows, labels], labels, _BOX_NMS)[:most]
+    return Proposals(cells[rows[kept]], labels[kept], presence[rows[kept]], chances[rows[kept]], boxes[kept])
 
 
 def to_image(boxes: Tensor, view: View) -> np.ndarray:

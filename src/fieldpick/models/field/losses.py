@@ -7,12 +7,14 @@ from torch import Tensor
 from torch.nn import functional
 from torchvision.ops import generalized_box_iou_loss
 
-from fieldpick.models.field.network import STRIDES, anchors, class_boxes, class_logits, level_shapes
+from fieldpick.models.field.network import STRIDES, anchors, class_boxes, class_logits, level_shapes, object_logits
 
 _NEAR = 4  # cells along the side of the block, around an object's centre, that may answer for it
 _ANSWERS = 6
 _FOCAL = 0
 _BOX = 2.5
+_FIND = 0.7
+_NAME = 0.5
 
 
 class Truth(NamedTuple):
@@ -52,7 +54,7 @@ def match(outputs: Tensor, truth: Truth, shape: tuple[int, int]) -> Matches:
     labels = truth.labels[:, None].expand_as(cells)
     answers, at = outputs[truth.rows[:, None], cells], places[cells]
     boxes = class_boxes(answers.flatten(0, 1), labels.flatten(), at.flatten(0, 1)).view(*cells.shape, 4)
-    scores = class_logits(answers).gather(2, labels[..., None])[..., 0].sigmoid()
+    scores = object_logits(answers).sigmoid()
     overlap = paired_iou(boxes, truth.boxes[:, None])
     off_centre = ((at[..., :2] - centres[:, None]) / (sides[:, None] / 2 + at[..., 2:] / 2)).square().sum(-1)
     fitness = scores.sqrt() * (overlap + 0.01) ** 4 * (-off_centre).exp() + 1e-30
@@ -61,25 +63,29 @@ def match(outputs: Tensor, truth: Truth, shape: tuple[int, int]) -> Matches:
     quality = (fitness / fitness[:, :1]).sqrt() * overlap.amax(1, keepdim=True).clamp(min=0.1)
 
     # Where two objects of one class want a cell, the one that it fits better has it.
-    slots = (truth.rows[:, None] * len(places) + cells) * class_logits(outputs).shape[-1] + labels
-    strongest = outputs.new_zeros(class_logits(outputs).numel())
+    distinct, slots = ((labels * len(outputs) + truth.rows[:, None]) * len(places) + cells).unique(return_inverse=True)
+    strongest = outputs.new_zeros(len(distinct))
     strongest.scatter_reduce_(0, slots.flatten(), quality.flatten(), "amax")
     objects, ranks = (quality >= strongest[slots]).nonzero(as_tuple=True)
     return Matches(objects, cells[objects, ranks], quality[objects, ranks], boxes[objects, best[objects, ranks]])
 
 
-def detection_loss(outputs: Tensor, truth: Truth, matches: Matches, counted: Tensor, places: Tensor, weights: Tensor) -> Tensor:
-    """`counted` is (B, A): false where a cell lies in a region to ignore."""
-    rows, labels = truth.rows[matches.objects], truth.labels[matches.objects]
-    logits = class_logits(outputs)
-    wanted = torch.zeros_like(logits).index_put_((rows, matches.cells, labels), matches.quality)
-    scoring = functional.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
+def detection_loss(outputs: Tensor, votes: Tensor, truth: Truth, matches: Matches, counted: Tensor, places: Tensor, weights: Tensor) -> Tensor:
+    """`counted` is (B, A): false where a cell lies in a region to ignore. `weights` are by class."""
+    rows, labels, places = truth.rows[matches.objects], truth.labels[matches.objects], places[matches.cells]
+    logits, answers = object_logits(outputs), outputs[rows, matches.cells]
+    slots = rows * logits.shape[1] + matches.cells
+    wanted = logits.new_zeros(logits.numel()).scatter_reduce_(0, slots, matches.quality, "amax").view_as(logits)
+    finding = functional.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
     if _FOCAL:
-        scoring = scoring * (logits.sigmoid() - wanted).abs() ** _FOCAL * 2
-    scoring = (scoring * (counted[..., None] | (wanted > 0)) * weights).sum()
-    boxes = class_boxes(outputs[rows, matches.cells], labels, places[matches.cells])
-    placing = (generalized_box_iou_loss(boxes, truth.boxes[matches.objects]) * matches.quality * weights[labels]).sum()
-    return (scoring * 0.5 + placing * _BOX) / (matches.quality * weights[labels]).sum().clamp(min=len(outputs))
+        finding = finding * (logits.sigmoid() - wanted).abs() ** _FOCAL * 2
+    emphasis = torch.ones_like(wanted).flatten().scatter_(0, slots, weights[labels]).view_as(wanted)
+    finding = (finding * emphasis * (counted | (wanted > 0))).sum()
+    present = logits.new_zeros(logits.numel(), len(weights)).index_put_((slots, labels), logits.new_ones(()))[slots]
+    naming = functional.binary_cross_entropy_with_logits(class_logits(answers, places, votes, rows), present, reduction="none")
+    placing = generalized_box_iou_loss(class_boxes(answers, labels, places), truth.boxes[matches.objects])
+    shares = matches.quality * weights[labels]
+    return (_FIND * finding + ((_NAME * naming.sum(1) + _BOX * placing) * shares).sum()) / shares.sum().clamp(min=len(outputs))
 
 
 def mask_loss(logits: Tensor, fit: Tensor, wanted: Tensor, real: Tensor) -> Tensor:

@@ -18,15 +18,16 @@ from fieldpick.models import Example, Lesson
 from fieldpick.models.field import scale
 from fieldpick.models.field.decoding import Proposals, paste, propose, to_image, without_repeats
 from fieldpick.models.field.losses import Matches, Truth, detection_loss, mask_loss, match, paired_iou
-from fieldpick.models.field.network import MASK, Maps, Network, anchors, class_boxes, class_logits, widened
+from fieldpick.models.field.network import MASK, Maps, Network, anchors, class_boxes, class_logits, object_logits, widened
 from fieldpick.models.field.samples import IGNORED, Sample, batches, onto, true_mask
 
 _CELLS_PER_BATCH = 6_400
 _REGIONS = 24  # masks learnt at each step
 _FALSE_REGIONS = 6
 _CONFIDENT = 0.3  # scores include the overlap expected, so this is about even odds
-_FIT = 0.5
-_BALANCE = 0.0
+_FIT = 0.6
+_POW = 1
+_BALANCE = 0.3
 
 
 @dataclass(frozen=True)
@@ -98,10 +99,10 @@ class FieldModel:
         covered = ((places[:, :2] >= blind[..., :2]) & (places[:, :2] <= blind[..., 2:])).all(-1)
         counted = outputs.new_zeros(outputs.shape[:2]).index_add_(0, every.rows[~wanted], covered.float()) == 0
         matches = match(outputs, truth, shape)
-        loss = detection_loss(outputs, truth, matches, counted, places, weights)
+        loss = detection_loss(outputs, maps.votes, truth, matches, counted, places, weights)
         if not len(matches.objects):
             return loss
-        rows, boxes, labels, objects = _practice(outputs.detach(), truth, matches, counted, places, weights)
+        rows, boxes, labels, objects = _practice(outputs.detach(), maps.votes.detach(), truth, matches, counted, places, weights)
         regions = widened(boxes)
         hidden, fit = self._segment([sample.features for sample in samples], maps, rows, regions, labels)
         owners = [(sample, index) for sample in samples for index in np.flatnonzero(sample.labels != IGNORED)]
@@ -143,7 +144,7 @@ class FieldModel:
 
     def _masks(self, features: Features, maps: Maps, found: Proposals) -> Iterator[tuple[Tensor, Tensor]]:
         """What `_segment` gives, a few objects at a time."""
-        maps = Maps(maps.cells, maps.fine.float(), maps.coarse.float())
+        maps = maps._replace(fine=maps.fine.float(), coarse=maps.coarse.float())
         for chunk in torch.arange(len(found.cells), device=found.cells.device).split(32):
             padded = chunk[torch.arange(-len(chunk) // 8 * -8) % len(chunk)]  # each new size compiles new kernels
             hidden, fit = self._segment([features], maps, padded * 0, widened(found.boxes[padded]), found.labels[padded])
@@ -156,27 +157,29 @@ class FieldModel:
 
     @torch.inference_mode()
     def _detections(self, view: View, features: Features, maps: Maps, outputs: Tensor, masks: bool) -> Detections:
-        found = propose(outputs, (view.rows, view.columns), most=None if masks else 12)
-        scores, class_scores = found.scores.cpu().numpy(), class_logits(outputs[found.cells]).sigmoid().cpu().numpy()
-        detections = Detections(to_image(found.boxes, view), found.labels.cpu().numpy(), scores, class_scores)
+        found = propose(outputs, maps.votes, (view.rows, view.columns), most=None if masks else 12)
+        presence, cutouts = found.presence, []
+        if masks:
+            fits = []
+            for (hidden, fit), boxes in zip(self._masks(features, maps, found), found.boxes.split(32), strict=True):
+                cutouts += self._pasted(hidden, boxes, view)
+                fits.append(fit.sigmoid())
+            presence = presence ** (1 - _FIT) * torch.cat(fits) ** _FIT
+        labels, class_scores = found.labels.cpu().numpy(), (presence[:, None] * found.chances**_POW).cpu().numpy()
+        detections = Detections(to_image(found.boxes, view), labels, class_scores[np.arange(len(labels)), labels], class_scores)
         if not masks:
             return replace(detections, embeddings=features.pooled(found.boxes.cpu().numpy()))
-        cutouts, fits = [], []
-        for (hidden, fit), boxes in zip(self._masks(features, maps, found), found.boxes.split(32), strict=True):
-            cutouts += self._pasted(hidden, boxes, view)
-            fits.append(fit.sigmoid().cpu().numpy())
-        scores = scores ** (1 - _FIT) * np.concatenate(fits) ** _FIT
-        return without_repeats(replace(detections, scores=scores, masks=tuple(cutouts)), np.array(self.design.may_share))
+        return without_repeats(replace(detections, masks=tuple(cutouts)), np.array(self.design.may_share))
 
     @torch.inference_mode()
     def _passes(self, view: View, features: Features, maps: Maps, outputs: Tensor, count: int) -> list[Detections]:
         """Everything before the dropout runs once; only the two last layers run `count` times."""
-        found = propose(outputs, (view.rows, view.columns), _CONFIDENT / 2)
+        found = propose(outputs, maps.votes, (view.rows, view.columns), _CONFIDENT / 2)
         hidden = torch.cat([hidden for hidden, _ in self._masks(features, maps, found)])
         places = anchors(view.rows, view.columns, outputs.device)[found.cells]
         results = []
         for again in self.network.detector.outputs(maps.cells[:, found.cells].expand(count, -1, -1), dropout=True):
-            class_scores = class_logits(again).sigmoid()
+            class_scores = object_logits(again).sigmoid()[:, None] * class_logits(again, places, maps.votes, found.cells * 0).sigmoid()
             scores = class_scores.gather(1, found.labels[:, None])[:, 0]
             sure = scores >= _CONFIDENT
             masks = self._pasted(hidden[sure], found.boxes[sure], view, dropout=True) if sure.any() else []
@@ -186,7 +189,7 @@ class FieldModel:
         return results
 
 
-def _practice(outputs: Tensor, truth: Truth, matches: Matches, counted: Tensor, places: Tensor, weights: Tensor) -> tuple[Tensor, ...]:
+def _practice(outputs: Tensor, votes: Tensor, truth: Truth, matches: Matches, counted: Tensor, places: Tensor, weights: Tensor) -> tuple[Tensor, ...]:
     """Regions for the mask head: rows, boxes, labels, and each one's object in the truth or -1.
 
     Most are the detector's boxes for real objects; the rest are its confident guesses, right or wrong.
@@ -197,11 +200,12 @@ def _practice(outputs: Tensor, truth: Truth, matches: Matches, counted: Tensor, 
     boxes = torch.where(paired_iou(boxes, truth.boxes[objects])[:, None] > 0.5, boxes, truth.boxes[objects])
     boxes = boxes + torch.randn_like(boxes) * 0.04 * (boxes[:, 2:] - boxes[:, :2]).repeat(1, 2)
 
-    scores = class_logits(outputs).sigmoid() * counted[..., None]
-    scores[truth.rows[matches.objects], matches.cells, truth.labels[matches.objects]] = 0
+    scores = object_logits(outputs).sigmoid() * counted
+    scores[truth.rows[matches.objects], matches.cells] = 0
     top = scores.flatten().topk(min(256, scores.numel()))
     guesses = top.indices[torch.multinomial(top.values + 1e-9, _FALSE_REGIONS)]
-    rows, cells, labels = torch.unravel_index(guesses, scores.shape)
+    rows, cells = guesses // len(places), guesses % len(places)
+    labels = class_logits(outputs[rows, cells], places[cells], votes, rows).argmax(1)
     guessed = class_boxes(outputs[rows, cells], labels, places[cells])
     alike = (rows[:, None] == truth.rows) & (labels[:, None] == truth.labels)
     overlap, nearest = (paired_iou(guessed[:, None], truth.boxes) * alike).max(1)

@@ -17,12 +17,14 @@ _FINE, _WIDE = 64, 128
 _TOKEN_DROPOUT = 0.1
 _PASS_DROPOUT = 0.1
 _MARGIN = 1.2
+_VOTE = 0.3
 
 
 class Maps(NamedTuple):
     cells: Tensor  # (B, A, _FINE) every level's cells, in the order of `anchors`
     fine: Tensor  # (B, _FINE, rows * 2, columns * 2)
     coarse: Tensor  # (B, _FINE, rows, columns)
+    votes: Tensor  # (B, classes, rows, columns) what the encoder's features alone say of the class
 
 
 def _layer(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
@@ -39,7 +41,11 @@ def _channel_dropout(values: Tensor, share: float, shape: tuple[int, ...]) -> Te
 
 
 class Detector(nn.Module):
-    """Every cell of three levels gives each class a score and a box of its own, so classes may share pixels."""
+    """Every cell of three levels says whether it holds an object, and of which classes.
+
+    Finding objects is learnt once for all classes, so a rare class needs few examples.
+    Classes do not compete and each has a box of its own, so two of them may share pixels.
+    """
 
     def __init__(self, depth: int, classes: int) -> None:
         super().__init__()
@@ -54,11 +60,14 @@ class Detector(nn.Module):
         self.fine = nn.ModuleList(_layer(_FINE, _FINE) for _ in range(2))
         self.towers = nn.ModuleList(_layer(_WIDE, _FINE, 1) for _ in range(2))
         self.for_masks = nn.Conv2d(_WIDE, _FINE, 1)
-        # Rows: the box that all classes share, then for each class its score and its change to that box.
-        self.predictor = nn.Linear(_FINE, 4 + 5 * classes)
+        self.voter = nn.Linear(depth, classes, bias=False)
+        nn.init.zeros_(self.voter.weight)
+        # Five rows for any object (its logit and box), then five for each class (its logit and change to that box).
+        self.predictor = nn.Linear(_FINE, 5 + 5 * classes)
         nn.init.normal_(self.predictor.weight, std=0.005)
         nn.init.zeros_(self.predictor.bias)
-        nn.init.constant_(self.predictor.bias[4::5], -6.0)
+        nn.init.constant_(self.predictor.bias[5::5], -math.log(classes))
+        nn.init.constant_(self.predictor.bias[:1], -5.0)
 
     def forward(self, tokens: Tensor, pixels: Tensor) -> Maps:
         if self.training:
@@ -74,23 +83,34 @@ class Detector(nn.Module):
         fine = self.fine[0](detail + self.up(middle))
         levels = self.fine[1](fine), self.towers[0](middle), self.towers[1](top)
         cells = torch.cat([level.permute(0, 2, 3, 1).flatten(1, 2) for level in levels], 1)
-        return Maps(cells, fine, self.for_masks(middle))
+        votes = self.voter(tokens.permute(0, 2, 3, 1)).permute(0, 3, 1, 2) * _VOTE
+        return Maps(cells, fine, self.for_masks(middle), votes)
 
     def outputs(self, cells: Tensor, *, dropout: bool = False) -> Tensor:
-        """(..., 4 + 5 * classes) in full precision, which small boxes need."""
+        """(..., 5 + 5 * classes) in full precision, which small boxes need."""
         with torch.autocast(cells.device.type, enabled=False):
             return self.predictor(functional.dropout(cells.float(), _PASS_DROPOUT, dropout))
 
 
-def class_logits(outputs: Tensor) -> Tensor:
-    return outputs[..., 4::5]
+def object_logits(outputs: Tensor) -> Tensor:
+    return outputs[..., 0]
+
+
+def class_logits(outputs: Tensor, places: Tensor, votes: Tensor, rows: Tensor) -> Tensor:
+    """(N, classes) for N cells: what each says itself, and the votes from the heart of its box."""
+    hearts = _boxes(outputs[:, 1:5].detach(), places, 0.75)
+    return outputs[:, 5::5] + _sample(votes, CELL, rows, hearts, 4).mean((2, 3))
 
 
 def class_boxes(outputs: Tensor, labels: Tensor, places: Tensor) -> Tensor:
     """(N, 4) the box of class `labels` from N cells' `outputs` and `places` (rows of `anchors`)."""
-    own = outputs.gather(1, 5 + 5 * labels[:, None] + torch.arange(4, device=labels.device))
-    shift, size = (outputs[:, :4] + 0.5 * own).split(2, 1)
-    centre, half = places[:, :2] + shift * places[:, 2:], (size * 0.5).clamp(-4, 4).exp() * places[:, 2:] * 2
+    own = outputs.gather(1, 6 + 5 * labels[:, None] + torch.arange(4, device=labels.device))
+    return _boxes(outputs[:, 1:5] + 0.5 * own, places)
+
+
+def _boxes(codes: Tensor, places: Tensor, share: float = 1.0) -> Tensor:
+    shift, size = codes.split(2, 1)
+    centre, half = places[:, :2] + shift * places[:, 2:], (size * 0.5).clamp(-4, 4).exp() * places[:, 2:] * (2 * share)
     return torch.cat([centre - half, centre + half], 1)
 
 
@@ -155,10 +175,10 @@ class MaskHead(nn.Module):
         return functional.pixel_shuffle(self.last(hidden), 2)[:, 0].float()
 
 
-def _sample(features: Tensor, stride: int, rows: Tensor, regions: Tensor) -> Tensor:
+def _sample(features: Tensor, stride: int, rows: Tensor, regions: Tensor, grid: int = _GRID) -> Tensor:
     """Bilinear samples on a grid over each region. Unlike `roi_align`, it gathers whole channel vectors."""
     _, depth, height, width = features.shape
-    steps = (torch.arange(_GRID, device=regions.device) + 0.5) / _GRID
+    steps = (torch.arange(grid, device=regions.device) + 0.5) / grid
 
     def taps(start: Tensor, stop: Tensor, size: int) -> tuple[Tensor, Tensor]:
         at = ((start[:, None] + (stop - start)[:, None] * steps) / stride - 0.5).clamp(0, size - 1)
@@ -171,7 +191,7 @@ def _sample(features: Tensor, stride: int, rows: Tensor, regions: Tensor) -> Ten
     weights = (down[:, :, None, :, None] * across[:, None, :, None, :]).reshape(-1, 4)
     table = features.permute(0, 2, 3, 1).reshape(-1, depth).float()
     mixed = functional.embedding_bag(index.reshape(-1, 4), table, per_sample_weights=weights, mode="sum")
-    return mixed.view(-1, _GRID, _GRID, depth).permute(0, 3, 1, 2)
+    return mixed.view(-1, grid, grid, depth).permute(0, 3, 1, 2)
 
 
 class Network(nn.Module):
