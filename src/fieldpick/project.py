@@ -7,7 +7,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Self
 
 from fieldpick.errors import InputError, choose
 from fieldpick.files import PROJECT_FILE
@@ -21,7 +21,6 @@ from fieldpick.workflows.status import status
 from fieldpick.workflows.workspace import Workspace
 
 PathLike = str | Path
-T = TypeVar("T")
 _LONGEST_MINUTES = 7 * 24 * 60
 
 
@@ -33,7 +32,9 @@ class Project:
         start = Path(path).expanduser().resolve()
         root = next((folder for folder in (start, *start.parents) if (folder / PROJECT_FILE).is_file()), None)
         if root is None or not start.exists():
-            raise InputError(f"{start}: not a fieldpick project. Name one with -C DIR, or make one with `fieldpick init DIR`.")
+            raise InputError(
+                f"{start}: not a fieldpick project. Name one with -C DIR, or make one with `fieldpick init DIR`."
+            )
         if not (root / STORE_FILE).is_file():
             raise InputError(f"{root / STORE_FILE}: missing, and it holds the labels. Restore it from a backup.")
         self.path = root
@@ -52,7 +53,9 @@ class Project:
         """Make a project. Classes may also come from the first labels."""
         root, settings = Path(path).expanduser().resolve(), Settings(task)
         if (root / PROJECT_FILE).exists():
-            raise InputError(f"{root}: already a project. Use it with `fieldpick -C {path} status`, or name another folder.")
+            raise InputError(
+                f"{root}: already a project. Use it with `fieldpick -C {path} status`, or name another folder."
+            )
         if root.is_file():
             raise InputError(f"{root}: this is a file. Name a folder for the project.")
         if encoder is not None:
@@ -100,7 +103,9 @@ class Project:
             declare(self._space.store, _many(new_classes), rename or {})
             return add(self._space, existing(_many(paths)), split, labels, format, empty)
 
-    def pick(self, count: int, *, strategy: str = "auto", to: str = "labelme", split: str | None = None, seed: int = 0) -> Batch:
+    def pick(
+        self, count: int, *, strategy: str = "auto", to: str = "labelme", split: str | None = None, seed: int = 0
+    ) -> Batch:
         """Write a batch of the images most worth labelling, pre-labelled once there is a model."""
         from fieldpick.workflows.picking import check_options, pick
 
@@ -110,7 +115,10 @@ class Project:
         with self._space.exclusive():
             batch = pick(self._space, count, strategy, to, split, seed)
         if batch.batch is None:
-            raise InputError(f"No unlabelled {split or 'pool'} image is left to pick. `fieldpick add` more, or `fieldpick cancel` a batch.")
+            raise InputError(
+                f"No unlabelled {split or 'pool'} image is left to pick. "
+                "`fieldpick add` more, or `fieldpick cancel` a batch."
+            )
         return batch
 
     def collect(
@@ -221,8 +229,9 @@ class Project:
         self.close()
 
 
-def _many(values: T | Sequence[T]) -> list[T]:
-    return [values] if isinstance(values, str | Path) else list(values)  # type: ignore
+def _many(values: PathLike | Sequence[PathLike]) -> list[str]:
+    """One name or path is as good as a list of one."""
+    return [str(value) for value in ([values] if isinstance(values, str | Path) else values)]
 
 
 def _check(kind: str, value: str | None, *options: str) -> None:

@@ -51,5 +51,7 @@ class Settings:
         for setting in fields(self):
             choices = setting.metadata["choices"]
             meaning = setting.metadata["meaning"] + (f" One of: {', '.join(choices)}." if choices else "")
-            blocks.append(f"# {meaning}\n{setting.name} = {json.dumps(getattr(self, setting.name), ensure_ascii=False)}\n")
+            blocks.append(
+                f"# {meaning}\n{setting.name} = {json.dumps(getattr(self, setting.name), ensure_ascii=False)}\n"
+            )
         write_whole(path, "\n".join(blocks))

@@ -18,7 +18,10 @@ def main(arguments: list[str] | None = None) -> None:
     except FieldpickError as error:
         _fail(str(error), call)
     except OSError as error:
-        _fail(f"{error.filename or 'The system'}: {error.strerror or error}. Put that right and run the command again.", call)
+        _fail(
+            f"{error.filename or 'The system'}: {error.strerror or error}. Put that right and run the command again.",
+            call,
+        )
 
 
 def _fail(message: str, call: Call) -> None:

@@ -20,17 +20,25 @@ Count = Annotated[int, Argument(metavar="N", help="How many images.")]
 Strategy = Annotated[str, Option(help="auto, random or maskal.")]
 Tool = Annotated[str, Option(help="The labelling tool: labelme.")]
 Seed = Annotated[int, Option(help="Seeds the random choices.")]
-Minutes = Annotated[float | None, Option(help="Time to train. Default: from half a minute to five, by the number of labels.")]
+Minutes = Annotated[
+    float | None, Option(help="Time to train. Default: from half a minute to five, by the number of labels.")
+]
 ModelFile = Annotated[str | None, Option(help="A model file. Default: the latest.")]
-Unchanged = Annotated[bool, Option("--accept-unchanged", help="Take untouched images as right, and blank ones as empty.")]
+Unchanged = Annotated[
+    bool, Option("--accept-unchanged", help="Take untouched images as right, and blank ones as empty.")
+]
 NewClasses = Annotated[list[str] | None, Option("--new-class", metavar="NAME", help="Make NAME a class. Repeatable.")]
-Mappings = Annotated[list[str] | None, Option("--map", metavar="NAME=CLASS", help="Read NAME as CLASS from now on. Repeatable.")]
+Mappings = Annotated[
+    list[str] | None, Option("--map", metavar="NAME=CLASS", help="Read NAME as CLASS from now on. Repeatable.")
+]
 
 
 @app.callback()
 def common(
     context: Context,
-    folder: Annotated[Path | None, Option("-C", metavar="DIR", help="The project. Default: the one around the working folder.")] = None,
+    folder: Annotated[
+        Path | None, Option("-C", metavar="DIR", help="The project. Default: the one around the working folder.")
+    ] = None,
     _json: Annotated[bool, Option("--json", help="Print one JSON object. It may stand anywhere on the line.")] = False,
 ) -> None:
     """From unlabelled field images to a working model with the fewest labels."""
@@ -80,7 +88,13 @@ def add(
 ) -> None:
     """Add images, and any labels found with them."""
     result = context.obj.project().add(
-        paths, split=split, labels=not no_labels, format=format, empty=empty, new_classes=new_class or (), rename=_pairs(mappings)
+        paths,
+        split=split,
+        labels=not no_labels,
+        format=format,
+        empty=empty,
+        new_classes=new_class or (),
+        rename=_pairs(mappings),
     )
     context.obj.show(result, wording.added(result))
 
@@ -109,26 +123,37 @@ def pick(
 @app.command()
 def collect(
     context: Context,
-    path: Annotated[Path | None, Argument(help="A copy of a batch, or part of one. Default: the batches' own folders.")] = None,
+    path: Annotated[
+        Path | None, Argument(help="A copy of a batch, or part of one. Default: the batches' own folders.")
+    ] = None,
     accept_unchanged: Unchanged = False,
     new_class: NewClasses = None,
     mappings: Mappings = None,
 ) -> None:
     """Take the corrections back."""
-    result = context.obj.project().collect(path, accept_unchanged=accept_unchanged, new_classes=new_class or (), rename=_pairs(mappings))
+    result = context.obj.project().collect(
+        path, accept_unchanged=accept_unchanged, new_classes=new_class or (), rename=_pairs(mappings)
+    )
     context.obj.show(result, wording.collected(result))
 
 
 @app.command()
-def cancel(context: Context, batch: Annotated[int | None, Argument(help="Its number. Default: every open batch.")] = None) -> None:
+def cancel(
+    context: Context, batch: Annotated[int | None, Argument(help="Its number. Default: every open batch.")] = None
+) -> None:
     """Keep what is finished in a batch, and put the rest back."""
     result = context.obj.project().cancel(batch)
-    context.obj.show(result, [f"Collected {wording.counted(result.labelled, 'image')}, and put {result.returned:,} back."])
+    context.obj.show(
+        result, [f"Collected {wording.counted(result.labelled, 'image')}, and put {result.returned:,} back."]
+    )
 
 
 @app.command()
 def train(
-    context: Context, model: Annotated[str, Option(help="The kind of model: field.")] = "field", minutes: Minutes = None, seed: Seed = 0
+    context: Context,
+    model: Annotated[str, Option(help="The kind of model: field.")] = "field",
+    minutes: Minutes = None,
+    seed: Seed = 0,
 ) -> None:
     """Train on the labels so far."""
     result = context.obj.project().train(model=model, minutes=minutes, seed=seed)
@@ -149,13 +174,22 @@ def next_round(
 ) -> None:
     """Collect, train, evaluate, and pick a pre-labelled batch."""
     result = context.obj.project().next(
-        count, strategy=strategy, to=to, minutes=minutes, seed=seed, accept_unchanged=accept_unchanged, new_classes=new_class or (), rename=_pairs(mappings)
+        count,
+        strategy=strategy,
+        to=to,
+        minutes=minutes,
+        seed=seed,
+        accept_unchanged=accept_unchanged,
+        new_classes=new_class or (),
+        rename=_pairs(mappings),
     )
     context.obj.show(result, wording.batch(result, _command(context.obj)))
 
 
 @app.command()
-def evaluate(context: Context, split: Annotated[str, Option(help="val or test.")] = "val", model: ModelFile = None) -> None:
+def evaluate(
+    context: Context, split: Annotated[str, Option(help="val or test.")] = "val", model: ModelFile = None
+) -> None:
     """Score a model on held-out labels."""
     result = context.obj.project().evaluate(split, model=model)
     context.obj.show(result, wording.evaluated(result))
@@ -177,7 +211,9 @@ def predict(
 
 
 @app.command()
-def report(context: Context, out: Annotated[Path | None, Option(help="Default: report.html in the project.")] = None) -> None:
+def report(
+    context: Context, out: Annotated[Path | None, Option(help="Default: report.html in the project.")] = None
+) -> None:
     """Write the learning curve, scores, picks and worst mistakes as one HTML file."""
     path = context.obj.project().report(out)
     context.obj.show({"path": path}, [f"Report: {wording.short(path)}"])
@@ -203,4 +239,6 @@ def _pairs(mappings: list[str] | None) -> dict[str, str]:
     for mapping in mappings or ():
         if "=" not in mapping:
             raise InputError(f"--map {mapping}: write it as NAME=CLASS.")
-    return {name.strip(): meaning.strip() for name, _, meaning in (mapping.partition("=") for mapping in mappings or ())}
+    return {
+        name.strip(): meaning.strip() for name, _, meaning in (mapping.partition("=") for mapping in mappings or ())
+    }

@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, is_dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +57,7 @@ class Call:
 
     def show(self, result: Any, lines: Iterable[str]) -> None:
         if self.as_json:
-            typer.echo(json.dumps(asdict(result) if is_dataclass(result) else result, default=str))  # type: ignore[arg-type]
+            typer.echo(json.dumps(result if isinstance(result, dict) else asdict(result), default=str))
         else:
             # File and class names are the user's text: control codes in them must not reach the terminal.
             typer.echo("\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines))

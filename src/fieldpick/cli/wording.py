@@ -21,7 +21,11 @@ def short(path: Path | str) -> str:
 
 def added(result: Added) -> Iterator[str]:
     others = {"already known": result.known, "found in a new place": result.moved, "left out": len(result.left_out)}
-    yield f"Added {counted(result.added, 'image')}" + "".join(f", {count:,} {what}" for what, count in others.items() if count) + "."
+    yield (
+        f"Added {counted(result.added, 'image')}"
+        + "".join(f", {count:,} {what}" for what, count in others.items() if count)
+        + "."
+    )
     if result.labelled:
         yield f"Took the labels of {counted(result.labelled, 'image')}."
     yield from (f"Left out {problem}" for problem in result.left_out)
@@ -32,7 +36,8 @@ def collected(result: Collected) -> Iterator[str]:
     skipped = f", {result.skipped:,} skipped" if result.skipped else ""
     yield f"Collected {counted(result.labelled, 'image')}{skipped}; {result.waiting:,} still out."
     if result.waiting and not result.labelled:
-        yield 'An image counts once it is changed or its "reviewed" flag is ticked. If all are right as they are, use --accept-unchanged.'
+        yield 'An image counts once it is changed or its "reviewed" flag is ticked.'
+        yield "If all are right as they are, use --accept-unchanged."
     yield from result.notes
 
 
@@ -80,7 +85,8 @@ def batch(result: Batch, command: str) -> Iterator[str]:
 
 
 def written(result: Written) -> Iterator[str]:
-    yield f"Wrote {counted(sum(result.objects.values()), 'object')} on {counted(result.images, 'image')} to {short(result.path)}."
+    objects = counted(sum(result.objects.values()), "object")
+    yield f"Wrote {objects} on {counted(result.images, 'image')} to {short(result.path)}."
     yield from _table([(name, f"{count:,}") for name, count in result.objects.items()])
     yield from (f"Left out {problem}" for problem in result.left_out)
     yield from result.notes
@@ -88,8 +94,12 @@ def written(result: Written) -> Iterator[str]:
 
 def status(result: Status, command: str) -> Iterator[str]:
     yield f"{result.path} ({result.task})"
-    splits = {split: result.splits[split] for split in ("pool", "val", "test", "gap") if split in result.splits}
-    rows = [(name, *(f"{count:,}" for count in counts.values())) for name, counts in {**splits, "all": result.images}.items()]
+    order: tuple[str, ...] = "pool", "val", "test", "gap"
+    splits = {split: result.splits[split] for split in order if split in result.splits}
+    rows = [
+        (name, *(f"{count:,}" for count in counts.values()))
+        for name, counts in {**splits, "all": result.images}.items()
+    ]
     yield from _table([("images", *result.images), *rows])
     if result.objects:
         yield "Objects: " + ", ".join(f"{name} {count:,}" for name, count in result.objects.items())
@@ -103,7 +113,10 @@ def status(result: Status, command: str) -> Iterator[str]:
 
 def compared(result: Comparison) -> Iterator[str]:
     yield "Mask AP (AP50) on held-out images" + (" of a drawn field, not photographs:" if result.drawn else ":")
-    rows = [(name, *(f"{ap:.1f} ({ap50:.1f})" for ap, ap50 in zip(scores, result.ap50[name], strict=True))) for name, scores in result.ap.items()]
+    rows = [
+        (name, *(f"{ap:.1f} ({ap50:.1f})" for ap, ap50 in zip(scores, result.ap50[name], strict=True)))
+        for name, scores in result.ap.items()
+    ]
     yield from _table([("labels", *map(str, result.labels)), *rows])
     yield "This is one run of each; another seed moves the scores by a few points."
     yield f"Report: {short(result.path)}"

@@ -44,10 +44,14 @@ def run_demo(
         if not project.add(sets).labelled:
             raise InputError(f"{data}: no labels found. The demo needs a set labelled in COCO or LabelMe.")
     splits.settle_for_training(source, [])
-    held_out = next((split for split in ("test", "val") if any(source.store.labels.object_counts(split).values())), None)
+    held_out = next(
+        (split for split in ("test", "val") if any(source.store.labels.object_counts(split).values())), None
+    )
     pool = len(source.store.images.all(split="pool", state="labelled"))
     if held_out is None or pool < 12:
-        raise InputError(f"{data}: too few labelled images to hold some out and pick from the rest. The demo needs about 30.")
+        raise InputError(
+            f"{data}: too few labelled images to hold some out and pick from the rest. The demo needs about 30."
+        )
     step = min(20 if data else 6, pool // 6)
     sizes = [step, 2 * step, 3 * step]
 
@@ -64,7 +68,9 @@ def run_demo(
             progress.say(f"{strategy}, {size} labels: mask AP {ap[strategy][-1]:.1f}")
     remark = f"A replay on {sets[0].name}, with its own labels in place of a person."
     if not data:
-        remark = "This field is drawn, not photographed. It shows how the loop works, and says nothing about real crops."
+        remark = (
+            "This field is drawn, not photographed. It shows how the loop works, and says nothing about real crops."
+        )
     path = write_report(spaces["auto"], folder / "report.html", spaces, f"{remark} Each curve is one run.")
     return Comparison(path, not data, sizes, ap, ap50)
 

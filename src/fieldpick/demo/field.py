@@ -31,7 +31,9 @@ def draw_field(folder: Path, count: int, rare_share: float, seed: int) -> None:
 
     def records() -> Iterator[Record]:
         for number in range(count):
-            weeds = [name for name, share in zip(_WEEDS, (0.5, rare_share, rare_share), strict=True) if rng.random() < share]
+            weeds = [
+                name for name, share in zip(_WEEDS, (0.5, rare_share, rare_share), strict=True) if rng.random() < share
+            ]
             pixels, labels = draw_plot(weeds, rng)
             content = io.BytesIO()
             Image.fromarray(pixels).save(content, "JPEG", quality=90)
@@ -45,27 +47,38 @@ def draw_field(folder: Path, count: int, rare_share: float, seed: int) -> None:
 def draw_plot(weeds: list[str], rng: np.random.Generator) -> tuple[np.ndarray, ImageLabels]:
     pixels, owners = _soil(rng), np.full((SIDE, SIDE), -1)
     row = rng.uniform(0.3, 0.7) * SIDE
-    plants = [("crop", np.array([row + rng.normal(0, 8), y])) for y in np.arange(rng.uniform(25, 60), SIDE - 15, 84) if rng.random() < 0.8]
+    plants = [
+        ("crop", np.array([row + rng.normal(0, 8), y]))
+        for y in np.arange(rng.uniform(25, 60), SIDE - 15, 84)
+        if rng.random() < 0.8
+    ]
     for name in weeds:
         for _ in range(rng.integers(1, 3)):
             spots = rng.uniform(25, SIDE - 25, (12, 2))
-            room = [min((np.linalg.norm(spot - place) for _, place in plants), default=0) for spot in spots]
+            room = [min((float(np.linalg.norm(spot - place)) for _, place in plants), default=0) for spot in spots]
             plants.append((name, spots[np.argmax(np.minimum(room, 70))]))
     for index, (name, place) in enumerate(plants):
         owners[_draw_plant(pixels, name, place, rng)] = index
     masks = [(name, owners == index) for index, (name, _) in enumerate(plants)]
     objects = tuple(Annotation(name, (to_bitmap(Cutout(0, 0, mask)),)) for name, mask in masks if mask.sum() > 40)
-    lit = cv2.GaussianBlur(pixels, (0, 0), 0.6) * rng.uniform(0.75, 1.2) * _noise(3, rng, 0.08) + rng.normal(0, 3, pixels.shape)
+    lit = cv2.GaussianBlur(pixels, (0, 0), 0.6) * rng.uniform(0.75, 1.2) * _noise(3, rng, 0.08) + rng.normal(
+        0, 3, pixels.shape
+    )
     return lit.clip(0, 255).astype(np.uint8), ImageLabels(SIDE, SIDE, objects)
 
 
 def _noise(cells: int, rng: np.random.Generator, strength: float) -> np.ndarray:
-    return 1 + strength * cv2.resize(rng.normal(size=(cells, cells)), (SIDE, SIDE), interpolation=cv2.INTER_CUBIC)[..., None]
+    return (
+        1
+        + strength * cv2.resize(rng.normal(size=(cells, cells)), (SIDE, SIDE), interpolation=cv2.INTER_CUBIC)[..., None]
+    )
 
 
 def _soil(rng: np.random.Generator) -> np.ndarray:
     colour = np.array((122, 95, 70)) * rng.uniform(0.8, 1.2) + rng.normal(0, 4, 3)
-    pixels = (colour * _noise(6, rng, 0.07) * _noise(40, rng, 0.07) * _noise(128, rng, 0.06)).clip(0, 255).astype(np.uint8)
+    pixels = (
+        (colour * _noise(6, rng, 0.07) * _noise(40, rng, 0.07) * _noise(128, rng, 0.06)).clip(0, 255).astype(np.uint8)
+    )
     for _ in range(rng.integers(14)):  # straw
         start = rng.integers(SIDE, size=2)
         cv2.line(pixels, start.tolist(), (start + rng.integers(-22, 22, 2)).tolist(), (190, 170, 120), 1, cv2.LINE_AA)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise, product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -58,16 +58,16 @@ class Encoder:
         by_shape: dict[tuple[int, int], list[tuple[int, _Stretch, _Stretch]]] = {}
         for index, (rows, columns) in enumerate(shapes):
             for down, across in product(_stretches(rows), _stretches(columns)):
-                by_shape.setdefault((len(down[0]), len(across[0])), []).append((index, down, across))
+                by_shape.setdefault((len(down.seen), len(across.seen)), []).append((index, down, across))
         for (rows, columns), pieces in by_shape.items():
             count = max(1, self.cells_per_batch // (rows * columns))
             for batch in (pieces[start : start + count] for start in range(0, len(pieces), count)):
-                crops = [views[i][_cut(down[0], CELL), _cut(across[0], CELL)] for i, down, across in batch]
+                crops = [views[i][_cut(down.seen, CELL), _cut(across.seen, CELL)] for i, down, across in batch]
                 results = self._forward(crops, rows, columns)
-                for row, (index, (down, kept_down), (across, kept_across)) in enumerate(batch):
-                    inner = _cut(kept_down, 1, down.start), _cut(kept_across, 1, across.start)
+                for row, (index, down, across) in enumerate(batch):
+                    inner = _cut(down.kept, 1, down.seen.start), _cut(across.kept, 1, across.seen.start)
                     for grid, result in zip(grids[index], results, strict=True):
-                        grid[_cut(kept_down), _cut(kept_across)] = result[row][inner]
+                        grid[_cut(down.kept), _cut(across.kept)] = result[row][inner]
         return grids
 
     @torch.inference_mode()
@@ -132,13 +132,15 @@ class _CpuAttention(nn.Module):
         return self.proj(mixed.unflatten(0, (batch, self.heads)).transpose(1, 2).flatten(2))
 
 
-_Stretch = tuple[range, range]  # the cells that a tile sees, and those for which it is nearest
+class _Stretch(NamedTuple):
+    seen: range  # the cells that a tile sees
+    kept: range  # those for which it is the nearest tile
 
 
 def _stretches(cells: int) -> list[_Stretch]:
     seen = tile_ranges(cells)
     seams = [0, *((before.stop + after.start) // 2 for before, after in pairwise(seen)), cells]
-    return list(zip(seen, (range(*pair) for pair in pairwise(seams)), strict=True))
+    return [_Stretch(cells, range(*pair)) for cells, pair in zip(seen, pairwise(seams), strict=True)]
 
 
 def _cut(cells: range, unit: int = 1, origin: int = 0) -> slice:

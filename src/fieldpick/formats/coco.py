@@ -26,7 +26,11 @@ def read(path: Path, content: dict[str, Any]) -> Reading:
     with reading(path, "categories"):
         names = {str(one["id"]): class_name(one["name"]) for one in content["categories"]}
         parents = {one.get("supercategory") for one in content["categories"]}
-        dummies = {str(one["id"]) for one in content["categories"] if one.get("supercategory") == "none" and one["name"] in parents}
+        dummies = {
+            str(one["id"])
+            for one in content["categories"]
+            if one.get("supercategory") == "none" and one["name"] in parents
+        }
     with reading(path, "images"):
         images = {str(one["id"]): one for one in content["images"]}
         if len(images) < len(content["images"]):
@@ -54,7 +58,9 @@ def read(path: Path, content: dict[str, Any]) -> Reading:
                 continue
             own = others(entry, _OBJECT_KEYS)
             extra = {_NAME: own} if own else {}
-            objects[image].append(Annotation(names[category], parts, certainty(entry.get("score")), crowd and not from_cvat, extra))
+            objects[image].append(
+                Annotation(names[category], parts, certainty(entry.get("score")), crowd and not from_cvat, extra)
+            )
     records = []
     for key, image in images.items():
         with reading(path, f"image {key}"):
@@ -77,8 +83,8 @@ def _parts(entry: dict[str, Any], image: dict[str, Any]) -> tuple[Shape, ...]:
         return polygons
     if not entry.get("bbox"):
         return ()
-    left, top, width, height = coordinates(entry["bbox"])
-    return (Box(min(left, left + width), min(top, top + height), max(left, left + width), max(top, top + height)),)
+    x, y, across, down = coordinates(entry["bbox"])
+    return (Box(min(x, x + across), min(y, y + down), max(x, x + across), max(y, y + down)),)
 
 
 def write(records: Iterable[Record], classes: Sequence[str], notes: list[str]) -> Iterator[tuple[str, str]]:
@@ -93,7 +99,11 @@ def write(records: Iterable[Record], classes: Sequence[str], notes: list[str]) -
         if labels.extra.get("labelme", {}).get("shapes"):
             notes.append("COCO cannot hold lines and points, so they were left out.")
         for one in labels.objects:
-            place = {"id": len(annotations) + 1, "image_id": number, "category_id": ids.setdefault(one.label, len(ids) + 1)}
+            place = {
+                "id": len(annotations) + 1,
+                "image_id": number,
+                "category_id": ids.setdefault(one.label, len(ids) + 1),
+            }
             score = {} if one.score is None else {"score": one.score}
             annotations.append({**one.extra.get(_NAME, {}), **place, **_geometry(one, labels), **score})
     categories = [{"id": number, "name": name, "supercategory": ""} for name, number in ids.items()]

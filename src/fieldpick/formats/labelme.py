@@ -19,7 +19,17 @@ from fieldpick.labels import IGNORE_LABEL, Annotation, Bitmap, Box, ImageLabels,
 from fieldpick.labels.raster import Cutout, bitmap_pixels, to_bitmap
 
 _NAME = "labelme"
-_FILE_KEYS = {"version", "flags", "shapes", "imagePath", "imageData", "imageHeight", "imageWidth", "fieldpick", "checked"}
+_FILE_KEYS = {
+    "version",
+    "flags",
+    "shapes",
+    "imagePath",
+    "imageData",
+    "imageHeight",
+    "imageWidth",
+    "fieldpick",
+    "checked",
+}
 _SHAPE_KEYS = {"label", "points", "shape_type", "group_id", "mask", "score", "ignore"}
 _WITHOUT_AREA = ("line", "linestrip", "point", "points")
 _CERTAINTY = "certainty "
@@ -47,7 +57,9 @@ def read(path: Path, content: dict[str, Any]) -> Reading:
                 if str(own.get("description")).startswith(_CERTAINTY):
                     del own["description"]
                 ignore = label == IGNORE_LABEL or bool(shape.get("ignore"))
-                objects[key] = Annotation(label, (part,), certainty(shape.get("score")), ignore, {_NAME: own} if own else {})
+                objects[key] = Annotation(
+                    label, (part,), certainty(shape.get("score")), ignore, {_NAME: own} if own else {}
+                )
     with reading(path, "the image's entries"):
         flags = dict(content.get("flags") or {})
         reviewed, skipped = flags.pop("reviewed", None), bool(flags.pop("skip", False))
@@ -62,7 +74,9 @@ def read(path: Path, content: dict[str, Any]) -> Reading:
             embedded=base64.b64decode(content["imageData"]) if content.get("imageData") else None,
         )
     kinds = Counter(shape.get("shape_type") or "polygon" for shape in loose)
-    return Reading([record], True, notes=[f"A {kind} with no area is kept for export, but not trained on." for kind in kinds])
+    return Reading(
+        [record], True, notes=[f"A {kind} with no area is kept for export, but not trained on." for kind in kinds]
+    )
 
 
 def _part(shape: dict[str, Any]) -> Shape | None:
@@ -126,6 +140,8 @@ def _geometry(part: Shape) -> dict[str, Any]:
             return {"shape_type": "rectangle", "points": [[left, top], [right, bottom]]}
         case Bitmap(left, top, width, height):
             png = io.BytesIO()
-            Image.fromarray(bitmap_pixels(part).astype(np.uint8) if width else np.zeros((1, 1), np.uint8)).save(png, "PNG")
+            Image.fromarray(bitmap_pixels(part).astype(np.uint8) if width else np.zeros((1, 1), np.uint8)).save(
+                png, "PNG"
+            )
             corners = [[left, top], [left + max(width - 1, 0), top + max(height - 1, 0)]]
             return {"shape_type": "mask", "points": corners, "mask": base64.b64encode(png.getvalue()).decode()}

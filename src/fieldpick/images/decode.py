@@ -84,7 +84,7 @@ def _digest(content: bytes) -> str:
 def _orientation(picture: Image.Image) -> int:
     if picture.format == "TIFF":  # Pillow turns these by itself, and reports the upright size
         return 1
-    tag = picture.getexif().get(ExifTags.Base.Orientation)
+    tag = picture.getexif().get(ExifTags.Base.Orientation, 1)
     return int(tag) if tag in range(2, 9) else 1
 
 

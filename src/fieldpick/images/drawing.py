@@ -40,7 +40,9 @@ def picture(image: ImageRef, marks: Sequence[Mark], side: int) -> bytes:
         mask = rasterise(mark.annotation.parts, image.width, image.height)
         corners.append((mask.left * scale, mask.top * scale))
         if mask.pixels.size:
-            rings, _ = cv2.findContours(mask.pixels.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE, offset=mask[:2])
+            rings, _ = cv2.findContours(
+                mask.pixels.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE, offset=mask[:2]
+            )
             placed = [(ring * (scale * 2**_SHIFT)).astype(np.int32) for ring in rings]
             cv2.polylines(pixels, placed, True, mark.colour, 1 + (max(size) > 350), cv2.LINE_AA, _SHIFT)
     canvas = Image.fromarray(pixels)

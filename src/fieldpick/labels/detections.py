@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -33,7 +33,8 @@ class Detections:
     def joined(cls, several: Sequence[Self]) -> Self:
         """All the objects of one or more, without masks."""
         names = "boxes", "labels", "scores", "class_scores", "embeddings"
-        return cls(**{name: np.concatenate([getattr(one, name) for one in several]) for name in names})
+        fields: dict[str, Any] = {name: np.concatenate([getattr(one, name) for one in several]) for name in names}
+        return cls(**fields)
 
     def where(self, keep: np.ndarray) -> Self:
         """The objects chosen by a boolean mask or by indices."""

@@ -25,7 +25,8 @@ class Cutout(NamedTuple):
 
     def iou(self, other: "Cutout") -> float:
         shared = np.count_nonzero(other.within(*self.edges) & self.pixels)
-        return float(shared / max(1, np.count_nonzero(self.pixels) + np.count_nonzero(other.pixels) - shared))
+        either = np.count_nonzero(self.pixels) + np.count_nonzero(other.pixels) - shared
+        return int(shared) / max(1, int(either))
 
     def trimmed(self) -> "Cutout":
         rows, columns = np.flatnonzero(self.pixels.any(1)), np.flatnonzero(self.pixels.any(0))

@@ -12,7 +12,9 @@ def turned_upright(labels: ImageLabels, orientation: int) -> ImageLabels:
     flip_x, flip_y = orientation in (6, 7), orientation in (7, 8)
 
     def polygon(xy: tuple[float, ...]) -> Polygon:
-        points = ((width - y if flip_x else y, height - x if flip_y else x) for x, y in zip(xy[0::2], xy[1::2], strict=True))
+        points = (
+            (width - y if flip_x else y, height - x if flip_y else x) for x, y in zip(xy[0::2], xy[1::2], strict=True)
+        )
         return Polygon(tuple(value for point in points for value in point))
 
     def turned(part: Shape) -> Shape:

@@ -30,7 +30,8 @@ def find_mistakes(truth: ImageLabels, predicted: ImageLabels, matchings: Mapping
         right += [predicted.objects[row] for row in one.predictions[sure & hits]]
         false += [predicted.objects[row] for row in one.predictions[sure & ~hits & ~one.excused[0]]]
         missed += [truth.objects[row] for row in one.objects if row not in one.found[0, sure]]
-    overlaps = mask_iou(*([image_rle(one.parts, truth.width, truth.height) for one in side] for side in (false, missed)))
+    masks = [[image_rle(one.parts, truth.width, truth.height) for one in side] for side in (false, missed)]
+    overlaps = mask_iou(masks[0], masks[1])
     explained: dict[int, int] = {}
     for row, column in zip(*(overlaps > 0.5).nonzero(), strict=True):
         if row not in explained and column not in explained.values() and false[row].label != missed[column].label:

@@ -45,7 +45,9 @@ def match_image(truth: ImageLabels, predicted: ImageLabels) -> dict[str, Matchin
         found = _greedy(overlaps[:, : len(objects)])
         excused = (found < 0) & (overlaps[:, len(objects) :].max(1, initial=0) >= THRESHOLDS[:, None])
         scores = np.array([-score for score, _ in ranked])
-        matchings[name] = Matching(np.array(objects, int), np.array(rows, int), scores, np.array([*objects, -1])[found], excused)
+        matchings[name] = Matching(
+            np.array(objects, int), np.array(rows, int), scores, np.array([*objects, -1])[found], excused
+        )
     return matchings
 
 

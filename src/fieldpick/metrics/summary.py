@@ -12,7 +12,11 @@ _RESAMPLES = 200
 
 
 def summarise(
-    split: str, classes: Sequence[str], matchings: Sequence[Mapping[str, Matching]], groups: Sequence[int], notes: list[str]
+    split: str,
+    classes: Sequence[str],
+    matchings: Sequence[Mapping[str, Matching]],
+    groups: Sequence[int],
+    notes: list[str],
 ) -> Evaluation:
     """Images of one group are resampled together, since they are not independent evidence."""
     counts = {name: sum(len(image[name].objects) for image in matchings if name in image) for name in classes}
@@ -30,7 +34,9 @@ def summarise(
     per_class = dict.fromkeys(classes, ClassScore(0, False, None, None, None))
     for row, name in enumerate(rankings):
         ap, ap50 = float(scores[row].mean()), float(scores[row, 0])
-        per_class[name] = ClassScore(counts[name], counts[name] >= FEWEST_OBJECTS, ap, ap50, interval(again[:, row].mean(1)))
+        per_class[name] = ClassScore(
+            counts[name], counts[name] >= FEWEST_OBJECTS, ap, ap50, interval(again[:, row].mean(1))
+        )
     return Evaluation(
         *(split, len(matchings), sum(counts.values()), float(scores.mean()), float(scores[:, 0].mean())),
         *(interval(again.mean((1, 2))), interval(again[..., 0].mean(1)), per_class, notes),

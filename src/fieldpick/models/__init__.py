@@ -27,8 +27,10 @@ class Model(Protocol):
     def span(self, image: ImageRef, reader: Reader) -> int:
         """How many cells along the image's longer side the model wants to see."""
 
-    def predict(self, views: Sequence[View], reader: Reader, *, masks: bool = True) -> Iterator[Detections]:
-        """What each upright view shows, in its image's pixels."""
+    def predict(
+        self, views: Sequence[View], reader: Reader, *, masks: bool = True, min_score: float = 0
+    ) -> Iterator[Detections]:
+        """What each upright view shows, in its image's pixels: with masks, or else with embeddings."""
 
 
 @runtime_checkable
@@ -44,7 +46,6 @@ class Lesson:
     views: Sequence[View]
     weights: np.ndarray  # (len(views),) adding up to 1
     labels: Mapping[ImageRef, ImageLabels]
-    rarity: Mapping[str, float]  # by class; 1 for a common one
 
 
 @runtime_checkable

@@ -23,7 +23,11 @@ def class_rarity(labels: Sequence[ImageLabels]) -> dict[str, float]:
 
 
 def plan_lesson(
-    plain: Sequence[View], labels: Mapping[ImageRef, ImageLabels], reader: Reader, seconds: float, tick: Callable[[], None]
+    plain: Sequence[View],
+    labels: Mapping[ImageRef, ImageLabels],
+    reader: Reader,
+    seconds: float,
+    tick: Callable[[], None],
 ) -> Lesson:
     """Add to the `plain` views varied ones: those cached, and what `seconds` can encode."""
     deadline = time.monotonic() + seconds
@@ -59,7 +63,7 @@ def plan_lesson(
     chosen.sort(key=lambda turn: (turn[0], turn[1].window))  # the same lesson whatever was cached
     rows = np.array([row for row, _ in chosen])
     weights = needs[rows] / np.bincount(rows)[rows]
-    return Lesson([view for _, view in chosen], weights / weights.sum(), labels, rarity)
+    return Lesson([view for _, view in chosen], weights / weights.sum(), labels)
 
 
 def _needs(views: Sequence[View], labels: Mapping[ImageRef, ImageLabels], rarity: Mapping[str, float]) -> np.ndarray:

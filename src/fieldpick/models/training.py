@@ -1,12 +1,11 @@
 """The one training loop. It runs to the clock, so the schedule ends when the time does."""
 
-import time
 from collections.abc import Callable, Iterable, Iterator
 
 import torch
 from torch import Tensor, nn
 
-_RATE = 4e-3
+_RATE = 1e-2
 _DECAY = 0.05
 _MUON = True
 _WARM_UP_STEPS = 15

@@ -29,7 +29,9 @@ def cover(
     `points` and `known` are unit vectors; `images` says, in rising order, which image holds each point.
     """
     # In a large pool a weighted sample stands for all points, so that the cost grows only with the pool.
-    chances = np.minimum(1, weights / weights.sum() * _MOST_TARGETS) if len(points) > _MOST_TARGETS else np.ones(len(points))
+    chances = (
+        np.minimum(1, weights / weights.sum() * _MOST_TARGETS) if len(points) > _MOST_TARGETS else np.ones(len(points))
+    )
     sampled = np.flatnonzero(rng.random(len(points)) < chances)
     targets, worth = points[sampled].T.copy(), (weights / chances)[sampled].astype(np.float32)
 
@@ -47,9 +49,13 @@ def cover(
         return float((likeness(points[starts[row] : stops[row]]).max(0) - covered).clip(0) @ worth)
 
     # An image's gain is at most the sum of its points' gains, and only ever falls: few need a second look.
-    alone = [(likeness(points[start : start + _CHUNK]) - covered).clip(0) @ worth for start in range(0, len(points), _CHUNK)]
+    alone = [
+        (likeness(points[start : start + _CHUNK]) - covered).clip(0) @ worth for start in range(0, len(points), _CHUNK)
+    ]
     limits = np.add.reduceat(np.concatenate(alone), starts)
-    queue = [(-float(limit), tie, row) for row, (limit, tie) in enumerate(zip(limits, rng.random(len(limits)), strict=True))]
+    queue = [
+        (-float(limit), tie, row) for row, (limit, tie) in enumerate(zip(limits, rng.random(len(limits)), strict=True))
+    ]
     heapq.heapify(queue)
     choices: list[Choice] = []
     while queue and len(choices) < count:
@@ -63,5 +69,9 @@ def cover(
         nearer = sampled[(alike[best] > covered) & (alike[best] > np.exp(-1))]
         stands_for = len(set(images[nearer]) - {owners[row]}) * (1 / chances[nearer]).mean() if len(nearer) else 0
         covered = np.maximum(covered, alike.max(0))
-        choices.append(Choice(int(owners[row]), gained / uncovered, int(starts[row] + best), round(min(stands_for, len(owners) - 1))))
+        choices.append(
+            Choice(
+                int(owners[row]), gained / uncovered, int(starts[row] + best), round(min(stands_for, len(owners) - 1))
+            )
+        )
     return choices

@@ -57,9 +57,9 @@ def set_certainty(members: Sequence[Member], passes: int) -> Certainty:
     shared = (np.minimum(boxes[:, 2:], mean[2:]) - np.maximum(boxes[:, :2], mean[:2])).clip(0).prod(1)
     either = (boxes[:, 2:] - boxes[:, :2]).prod(1) + (mean[2:] - mean[:2]).prod() - shared
     edges = np.array([one.mask.edges for one in members])
-    left, top, right, bottom = *edges[:, :2].min(0), *edges[:, 2:].max(0)
-    votes = sum(one.mask.within(left, top, right, bottom).astype(np.uint16) for one in members)
-    agreed = Cutout(left, top, np.asarray(votes) >= _VOTES * len(members))
+    (left, top), (right, bottom) = edges[:, :2].min(0).tolist(), edges[:, 2:].max(0).tolist()
+    votes = np.sum([one.mask.within(left, top, right, bottom) for one in members], 0, np.uint16)
+    agreed = Cutout(left, top, np.asarray(votes >= _VOTES * len(members)))
     return Certainty(
         float(1 - class_entropy(np.array([one.class_scores for one in members])).mean()),
         float((shared / np.maximum(either, 1e-9)).mean()),
@@ -75,7 +75,9 @@ def certainties(passes: Sequence[Detections]) -> list[float]:
 
 def pick(evidence: Evidence, count: int, rng: np.random.Generator) -> list[Pick]:
     if evidence.certainties is None:  # the paper's first batch is random too
-        return [one._replace(reason="drawn at random: there is no model yet") for one in chance.pick(evidence, count, rng)]
+        return [
+            one._replace(reason="drawn at random: there is no model yet") for one in chance.pick(evidence, count, rng)
+        ]
     sure = np.nan_to_num(evidence.certainties, nan=_NOTHING_SEEN)
     picks = []
     for image in np.lexsort((rng.random(len(sure)), sure))[:count]:

@@ -48,7 +48,9 @@ def write_report(space: Workspace, path: Path, rivals: Mapping[str, Workspace] |
         curves = {name: _curve(one, split, notes) for name, one in (rivals or {"mask AP": space}).items()}
         with suppress(InputError):  # the curve's notes give the cause
             worst = _worst(space, split)
-    page = jinja2.Environment(loader=jinja2.PackageLoader(__name__, "."), autoescape=True, trim_blocks=True).get_template("page.html")
+    page = jinja2.Environment(
+        loader=jinja2.PackageLoader(__name__, "."), autoescape=True, trim_blocks=True
+    ).get_template("page.html")
     content = page.render(
         name=space.root.name,
         remark=remark,
@@ -88,7 +90,10 @@ def _worst(space: Workspace, split: str) -> list[Card]:
     from fieldpick.workflows.trained import open_model
 
     objects = space.store.labels.object_counts(split)
-    found = ((one.entry.image, find_mistakes(one.truth, one.predicted, one.matchings)) for one in outcomes(space, open_model(space), split, []))
+    found = (
+        (one.entry.image, find_mistakes(one.truth, one.predicted, one.matchings))
+        for one in outcomes(space, open_model(space), split, [])
+    )
     worst = heapq.nlargest(_WORST, found, key=lambda pair: pair[1].cost(objects))
     return [_mistake_card(image, mistakes) for image, mistakes in worst if mistakes.cost(objects)]
 
@@ -107,12 +112,18 @@ def _mistake_card(image: ImageRef, mistakes: Mistakes) -> Card:
             *(f"{true.label} taken for {one.label}" for one, true in mistakes.confused),
         ]
     )
-    return Card(image.path.name, "; ".join(f"{count} {what}" for what, count in counts.most_common()), _drawn(image, marks, 520))
+    return Card(
+        image.path.name, "; ".join(f"{count} {what}" for what, count in counts.most_common()), _drawn(image, marks, 520)
+    )
 
 
 def _batches(space: Workspace) -> list[dict[str, Any]]:
     store = space.store
-    entries, labels, classes = {entry.id: entry for entry in store.images.all()}, store.labels.current(), store.labels.classes()
+    entries, labels, classes = (
+        {entry.id: entry for entry in store.images.all()},
+        store.labels.current(),
+        store.labels.classes(),
+    )
     batches = store.batches.all()[::-1]
     picks = [(batch.id, item) for batch in batches for item in store.batches.items(batch.id)]
 
@@ -121,12 +132,19 @@ def _batches(space: Workspace) -> list[dict[str, Any]]:
         entry, shown = entries[item.image_id], labels.get(item.image_id, item.sent)
         marks = [Mark(one, class_colour(classes.index(one.label))) for one in shown.targets]
         state = {"unlabelled": "put back", "out": "out for labelling"}.get(entry.state, entry.state)
-        return Card(entry.image.path.name, item.reason, _drawn(entry.image, marks, 240) if row < _MOST_PICTURES else None, state)
+        return Card(
+            entry.image.path.name, item.reason, _drawn(entry.image, marks, 240) if row < _MOST_PICTURES else None, state
+        )
 
     cards: dict[int, list[Card]] = {batch.id: [] for batch in batches}
-    for (id, _), one in zip(picks, space.progress.track(ahead(card, range(len(picks))), "Drawing", len(picks)), strict=True):
+    for (id, _), one in zip(
+        picks, space.progress.track(ahead(card, range(len(picks))), "Drawing", len(picks)), strict=True
+    ):
         cards[id].append(one)
-    return [{"id": batch.id, "strategy": batch.strategy, "created": batch.created[:10], "cards": cards[batch.id]} for batch in batches]
+    return [
+        {"id": batch.id, "strategy": batch.strategy, "created": batch.created[:10], "cards": cards[batch.id]}
+        for batch in batches
+    ]
 
 
 def _drawn(image: ImageRef, marks: Sequence[Mark], side: int) -> str | None:

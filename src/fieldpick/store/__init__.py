@@ -23,4 +23,6 @@ class Store:
     def has_new_labels(self) -> bool:
         """Whether the pool's labels hold an object, and differ from what the last model learnt from."""
         last = self.rounds.last()
-        return any(self.labels.object_counts("pool").values()) and (not last or last.lesson != self.labels.signature("pool"))
+        return any(self.labels.object_counts("pool").values()) and (
+            not last or last.lesson != self.labels.signature("pool")
+        )

@@ -47,7 +47,9 @@ class Batches:
 
     def create(self, strategy: str, format: str, items: Sequence[Item]) -> int:
         with self._database.atomic():
-            id: int = self._database.value("INSERT INTO batches (strategy, format) VALUES (?, ?) RETURNING id", strategy, format)
+            id: int = self._database.value(
+                "INSERT INTO batches (strategy, format) VALUES (?, ?) RETURNING id", strategy, format
+            )
             for item in items:
                 values = id, item.image_id, item.stem, item.score, item.reason, encode(item.sent)
                 self._database.run("INSERT INTO items VALUES (?, ?, ?, ?, ?, ?, 1)", *values)

@@ -12,7 +12,13 @@ def encode(labels: ImageLabels) -> str:
     content: dict[str, Any] = {
         "size": [labels.width, labels.height],
         "objects": [
-            {"label": one.label, "parts": list(map(_encode_part, one.parts)), "score": one.score, "ignore": one.ignore, "extra": one.extra}
+            {
+                "label": one.label,
+                "parts": list(map(_encode_part, one.parts)),
+                "score": one.score,
+                "ignore": one.ignore,
+                "extra": one.extra,
+            }
             for one in labels.objects
         ],
         "extra": labels.extra,
@@ -24,7 +30,9 @@ def encode(labels: ImageLabels) -> str:
 
 def decode(text: str) -> ImageLabels:
     content = json.loads(text)
-    objects = tuple(Annotation(**{**one, "parts": tuple(map(_decode_part, one["parts"]))}) for one in content["objects"])
+    objects = tuple(
+        Annotation(**{**one, "parts": tuple(map(_decode_part, one["parts"]))}) for one in content["objects"]
+    )
     stored = content.get("class_map")
     class_map = stored and ClassMap(tuple(stored["names"]), base64.b64decode(stored["png"]))
     return ImageLabels(content["size"][0], content["size"][1], objects, class_map, content["extra"])

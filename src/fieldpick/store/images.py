@@ -56,9 +56,12 @@ class Images:
         image, path = found.image, self._stored(found.image.path)
         row = self._database.run("SELECT id, path FROM images WHERE digest = ?", image.digest).fetchone()
         if row is None:
-            outcome, id = "new", self._database.value(
-                "INSERT INTO images (digest, path, width, height, fingerprint) VALUES (?, ?, ?, ?, ?) RETURNING id",
-                *(image.digest, path, image.width, image.height, found.fingerprint),
+            outcome, id = (
+                "new",
+                self._database.value(
+                    "INSERT INTO images (digest, path, width, height, fingerprint) VALUES (?, ?, ?, ?, ?) RETURNING id",
+                    *(image.digest, path, image.width, image.height, found.fingerprint),
+                ),
             )
         elif row[1] == path or self._holds(self._root / row[1], image.digest):
             outcome, id = "known", row[0]

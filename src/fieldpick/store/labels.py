@@ -8,7 +8,9 @@ from fieldpick.labels import ImageLabels
 from fieldpick.store.codec import decode, encode
 from fieldpick.store.database import Database
 
-_CURRENT = "FROM images JOIN versions ON versions.id = version_id WHERE state = 'labelled' AND split = coalesce(?, split)"
+_CURRENT = (
+    "FROM images JOIN versions ON versions.id = version_id WHERE state = 'labelled' AND split = coalesce(?, split)"
+)
 
 
 class Labels:

@@ -38,7 +38,10 @@ class Rounds:
     def score(self, round_id: int, split: str, truth: str | None = None) -> dict[str, Any] | None:
         """The stored result, if it was taken on the labels whose signature is `truth`."""
         text = self._database.value(
-            "SELECT result FROM scores WHERE round_id = ? AND split = ? AND truth = coalesce(?, truth)", round_id, split, truth
+            "SELECT result FROM scores WHERE round_id = ? AND split = ? AND truth = coalesce(?, truth)",
+            round_id,
+            split,
+            truth,
         )
         return text and json.loads(text)
 

@@ -25,6 +25,10 @@ _SPLIT_FOLDERS = {
     "gap": "gap",
 }
 _FILES_PER_COMMIT = 200
+_TAKEN_AS_EMPTY = (
+    "are listed with no object and count as empty. "
+    "If nobody has looked at them, use a new project and --empty unlabelled"
+)
 
 
 @dataclass(frozen=True)
@@ -34,8 +38,12 @@ class _Pair:
     image: Path
 
 
-def add(space: Workspace, paths: list[Path], split: str | None, labels: bool, format: str | None, empty: str | None) -> Added:
-    intake = Intake(space, f"add {shlex.join(map(str, paths[:3]))}{' ...' * (len(paths) > 3)}{f' --split {split}' if split else ''}")
+def add(
+    space: Workspace, paths: list[Path], split: str | None, labels: bool, format: str | None, empty: str | None
+) -> Added:
+    intake = Intake(
+        space, f"add {shlex.join(map(str, paths[:3]))}{' ...' * (len(paths) > 3)}{f' --split {split}' if split else ''}"
+    )
     files = {file: path for path in paths for file in walk(path)}
     images = {file: path for file, path in files.items() if is_image(file) or (file == path and not _is_labels(file))}
     pairs, listed = _labels_with(intake, files, images, format, empty) if labels else ([], [])
@@ -49,7 +57,9 @@ def add(space: Workspace, paths: list[Path], split: str | None, labels: bool, fo
     if not noted:
         raise InputError("\n".join([*left_out[:20], "Nothing was added."]))
     wanted = dict.fromkeys(images, split) if split else _splits_from_folders(images, intake.notes)
-    splits.bring(space, [(id, path, name) for path, (id, _) in noted.items() if (name := wanted.get(path))], intake.notes)
+    splits.bring(
+        space, [(id, path, name) for path, (id, _) in noted.items() if (name := wanted.get(path))], intake.notes
+    )
     arrivals = []
     for pair in (pair for pair in pairs if pair.image in noted):
         id, found = noted[pair.image]
@@ -66,7 +76,9 @@ def _is_labels(file: Path) -> bool:
     return file.suffix.lower() in LABEL_SUFFIXES
 
 
-def _note_images(space: Workspace, paths: list[Path], left_out: list[str]) -> tuple[dict[Path, tuple[int, Inspection]], Counter[str]]:
+def _note_images(
+    space: Workspace, paths: list[Path], left_out: list[str]
+) -> tuple[dict[Path, tuple[int, Inspection]], Counter[str]]:
     """Read the files that are new or changed, committing as it goes so that a kill loses little."""
     store, noted, outcomes = space.store, {}, Counter[str]()
     with space.progress.task("Reading images", len(paths)) as reach:
@@ -98,7 +110,9 @@ def _labels_with(
         reading = intake.read(file, format)
         if reading is None:
             if files.get(file) == file and not intake.problems:
-                intake.problems.append(f"{file}: not a {format or 'COCO or LabelMe'} file. Export the labels in that format.")
+                intake.problems.append(
+                    f"{file}: not a {format or 'COCO or LabelMe'} file. Export the labels in that format."
+                )
             continue
         for record in reading.records:
             try:
@@ -116,11 +130,12 @@ def _labels_with(
             else:
                 pairs.append(_Pair(file, record, image))
                 if not (record.labels.objects or record.reviewed or reading.one_image or empty):
-                    passed["are listed with no object and count as empty. If nobody has looked at them, use a new project and --empty unlabelled"] += 1
+                    passed[_TAKEN_AS_EMPTY] += 1
         listed += reading.classes
     intake.notes += [f"{count:,} images {why}." for why, count in passed.items()]
     if lost:
-        message = f"Labels for {len(lost):,} images were not taken, since the images are not there: {lost[0]}{', ...' * (len(lost) > 1)}."
+        examples = lost[0] + ", ..." * (len(lost) > 1)
+        message = f"Labels for {len(lost):,} images were not taken, since the images are not there: {examples}."
         (intake.notes if images or pairs else intake.problems).append(f"{message} Add the folder that holds both.")
     return pairs, listed
 
@@ -132,7 +147,9 @@ def _beside_named_images(images: dict[Path, Path], named: set[Path]) -> list[Pat
     for folder in sorted({stem.parent for stem in chosen}):
         listing = sorted(path for path in folder.iterdir() if path.name[0] != ".")
         others = {path.with_suffix("") for path in listing if is_image(path)} - chosen
-        found += [path for path in listing if _is_labels(path) and path not in named and path.with_suffix("") not in others]
+        found += [
+            path for path in listing if _is_labels(path) and path not in named and path.with_suffix("") not in others
+        ]
     return found
 
 
@@ -145,7 +162,9 @@ def _why_not_labels(record: Record, reading: Reading, empty: str | None) -> str 
     if objects or record.reviewed or empty == "labelled":
         return None
     if empty == "unlabelled" or not (reading.one_image or any(one.labels.objects for one in reading.records)):
-        return "are listed with no object and went in unlabelled. If they are truly empty, add them with --empty labelled"
+        return (
+            "are listed with no object and went in unlabelled. If they are truly empty, add them with --empty labelled"
+        )
     return None
 
 
@@ -155,7 +174,12 @@ def _unpacked(space: Workspace, record: Record) -> Path | None:
         return None
     name = PurePosixPath(record.image)
     suffix = name.suffix if is_image(Path(name)) else ".jpg"
-    path = space.root / "images" / hashlib.sha256(record.embedded).hexdigest()[:12] / f"{name.stem[:100].lstrip('.')}{suffix}"
+    path = (
+        space.root
+        / "images"
+        / hashlib.sha256(record.embedded).hexdigest()[:12]
+        / f"{name.stem[:100].lstrip('.')}{suffix}"
+    )
     if not path.exists():
         write_whole(path, record.embedded)
     return path
@@ -165,7 +189,10 @@ def _splits_from_folders(images: dict[Path, Path], notes: list[str]) -> dict[Pat
     """A data set laid out as train/, val/ and test/ brings its split."""
 
     def named(parts: Sequence[str]) -> str | None:
-        return next((_SPLIT_FOLDERS[key] for part in parts if (key := part.lower().rstrip("0123456789")) in _SPLIT_FOLDERS), None)
+        return next(
+            (_SPLIT_FOLDERS[key] for part in parts if (key := part.lower().rstrip("0123456789")) in _SPLIT_FOLDERS),
+            None,
+        )
 
     wanted = {file: named(file.parts[len(root.parts) - 1 : -1][::-1]) for file, root in images.items()}
     counts = Counter(filter(None, wanted.values()))

@@ -22,13 +22,18 @@ def declare(store: Store, new_classes: Sequence[str], rename: Mapping[str, str])
             store.labels.add_class(name.strip())
         classes = store.labels.classes()
         if len(classes) > MOST_CLASSES:
-            raise InputError(f"That makes {len(classes):,} classes; the limit is {MOST_CLASSES}. Merge some with --map.")
+            raise InputError(
+                f"That makes {len(classes):,} classes; the limit is {MOST_CLASSES}. Merge some with --map."
+            )
         for name, meaning in rename.items():
             if name in classes:
-                raise InputError(f"--map {name}={meaning}: {name!r} is a class already, and only other names can be mapped.")
+                raise InputError(
+                    f"--map {name}={meaning}: {name!r} is a class already, and only other names can be mapped."
+                )
             if meaning not in (*classes, IGNORE_LABEL):
                 raise InputError(
-                    f"--map {name}={meaning}: there is no class {meaning!r}. The classes are: {', '.join(classes) or 'none yet'}. "
+                    f"--map {name}={meaning}: there is no class {meaning!r}. "
+                    f"The classes are: {', '.join(classes) or 'none yet'}. "
                     f"To make it one, add --new-class {shlex.quote(meaning)}."
                 )
             store.labels.add_alias(name, meaning)

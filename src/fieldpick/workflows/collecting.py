@@ -3,6 +3,7 @@
 import shlex
 from collections import defaultdict
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path, PurePosixPath
 
 from fieldpick.errors import InputError
@@ -25,7 +26,7 @@ def collect(space: Workspace, path: Path | None, accept_unchanged: bool) -> Coll
     entries = {entry.id: entry for entry in store.images.all()}
     sent = {space.batch_folder(batch.id): store.batches.items(batch.id) for batch in store.batches.all()}
     arrivals, skips, matched = [], [], 0
-    for folder, items in ({path: [item for items in sent.values() for item in items]} if path else sent).items():
+    for folder, items in ({path: list(chain(*sent.values()))} if path else sent).items():
         by_key = defaultdict(list)
         for item in items:
             by_key[entries[item.image_id].image.digest].append(item)
@@ -81,12 +82,20 @@ def _sendings(intake: Intake, file: Path, record: Record, by_key: dict[str, list
     """Each time that the record's image went out. Our own key settles it; a name has to be clear."""
     if record.origin in by_key:
         return by_key[record.origin]
-    named = [] if record.origin else by_key.get(PurePosixPath(record.image).stem.casefold()) or by_key.get(file.stem.casefold(), [])
+    named = (
+        []
+        if record.origin
+        else by_key.get(PurePosixPath(record.image).stem.casefold()) or by_key.get(file.stem.casefold(), [])
+    )
     if len({item.image_id for item in named}) > 1:
-        intake.problems.append(f"{file}: images called {record.image} are in several batches. Put this file in its batch's folder.")
+        intake.problems.append(
+            f"{file}: images called {record.image} are in several batches. Put this file in its batch's folder."
+        )
         return []
     if not named:
-        intake.notes.append(f"{file}: {record.image} is in no batch and was passed over. To bring it in, use `fieldpick add`.")
+        intake.notes.append(
+            f"{file}: {record.image} is in no batch and was passed over. To bring it in, use `fieldpick add`."
+        )
     return named
 
 

@@ -26,7 +26,9 @@ class Destination:
             if there == digest:
                 return
             if there not in self._ours:
-                raise InputError(f"{path}: exists, and has work in it that fieldpick did not write. Name another folder.")
+                raise InputError(
+                    f"{path}: exists, and has work in it that fieldpick did not write. Name another folder."
+                )
         self.folder.mkdir(parents=True, exist_ok=True)
         with (self.folder / _LEDGER).open("a") as ledger:
             ledger.write(f"{digest}\n")
@@ -36,7 +38,9 @@ class Destination:
         """How a label file written as `name` refers to an image that stays where it is."""
         if image.drive != self.folder.drive:
             return image.as_posix()
-        return Path(os.path.relpath(image.parent.resolve() / image.name, (self.folder / name).parent.resolve())).as_posix()
+        return Path(
+            os.path.relpath(image.parent.resolve() / image.name, (self.folder / name).parent.resolve())
+        ).as_posix()
 
 
 def _digest(name: str, content: bytes) -> str:

@@ -47,13 +47,19 @@ def evaluate(space: Workspace, split: str, model: str | Path | None = None) -> E
 
 
 def outcomes(space: Workspace, stored: Stored, split: str, notes: list[str]) -> Iterator[Outcome]:
-    entries, learnt = space.present(space.store.images.all(split=split, state="labelled"), notes), set(stored.notes["learnt"])
+    entries, learnt = (
+        space.present(space.store.images.all(split=split, state="labelled"), notes),
+        set(stored.notes["learnt"]),
+    )
     unseen = [entry for entry in entries if entry.image.digest not in learnt]
     truth = space.store.labels.current(split)
     if not any(truth[entry.id].targets for entry in unseen):
         raise InputError(f"This model learnt from the {split} images before they were held out. Run `fieldpick train`.")
     if len(unseen) < len(entries):
-        notes.append(f"{len(entries) - len(unseen):,} {split} images were left out: this model learnt from them. Train again to count them.")
+        notes.append(
+            f"{len(entries) - len(unseen):,} {split} images were left out: this model learnt from them. "
+            "Train again to count them."
+        )
     predicted = predictions(space, stored.model, [entry.image for entry in unseen], 0, polygons=False)
     for entry, labels in space.progress.track(zip(unseen, predicted, strict=True), "Evaluating", len(unseen)):
         yield Outcome(entry, truth[entry.id], labels, match_image(truth[entry.id], labels))

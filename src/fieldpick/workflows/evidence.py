@@ -21,7 +21,13 @@ _POOL_SHARE = 0.4  # of the cache; labelled views have the rest
 
 
 def gather(
-    space: Workspace, pool: list[Entry], needs: str, model: Model | None, count: int, rng: np.random.Generator, notes: list[str]
+    space: Workspace,
+    pool: list[Entry],
+    needs: str,
+    model: Model | None,
+    count: int,
+    rng: np.random.Generator,
+    notes: list[str],
 ) -> tuple[list[Entry], Evidence]:
     """The images on offer, which are fewer than the pool if it goes through the funnel, and their evidence."""
     known = [entry for entry in space.store.images.all(split="pool") if entry.state in ("labelled", "out")]
@@ -51,7 +57,13 @@ def _looks(space: Workspace, model: Model, entry: Entry) -> list[View]:
 
 
 def _funnel(
-    space: Workspace, pool: list[Entry], known: list[Entry], model: Model, count: int, rng: np.random.Generator, notes: list[str]
+    space: Workspace,
+    pool: list[Entry],
+    known: list[Entry],
+    model: Model,
+    count: int,
+    rng: np.random.Generator,
+    notes: list[str],
 ) -> list[Entry]:
     sample = [view for entry in pool[:: len(pool) // 20 + 1] for view in _looks(space, model, entry)]
     cells = sum(view.rows * view.columns for view in sample) / len({view.image for view in sample})
@@ -68,7 +80,9 @@ def _funnel(
             rows.append(row)
         if len(rows) == room:
             break
-    notes.append(f"The pool is larger than the cache, so a shortlist of {len(rows):,} of its {len(pool):,} images was scored.")
+    notes.append(
+        f"The pool is larger than the cache, so a shortlist of {len(rows):,} of its {len(pool):,} images was scored."
+    )
     return [pool[row] for row in sorted(rows)]
 
 
@@ -89,7 +103,9 @@ def _candidates(space: Workspace, model: Model, looks: Sequence[Sequence[View]])
 def _certainties(space: Workspace, model: Model, looks: Sequence[Sequence[View]]) -> np.ndarray:
     if not isinstance(model, Stochastic):
         raise InputError("This model has no dropout, which the strategy needs. Use --strategy auto.")
-    stream = map(maskal.certainties, model.passes([view for views in looks for view in views], space.reader, maskal.PASSES))
+    stream = map(
+        maskal.certainties, model.passes([view for views in looks for view in views], space.reader, maskal.PASSES)
+    )
     by_image = ([value for values in image for value in values] for image in _by_image(space, looks, stream))
     return np.array([np.mean(values) if values else np.nan for values in by_image])
 

@@ -17,7 +17,9 @@ def export(space: Workspace, folder: str | Path, to: str, copy_images: bool) -> 
     format, store, out = choose("format", to, FORMATS), space.store, Destination(folder)
     entries, labels = store.images.all(state="labelled"), store.labels.current()
     if not entries:
-        raise InputError("No image is labelled yet, so there is nothing to export. Run `fieldpick status` for the next step.")
+        raise InputError(
+            "No image is labelled yet, so there is nothing to export. Run `fieldpick status` for the next step."
+        )
     folders = {"pool": "train"} if any(entry.split != "pool" for entry in entries) else {"pool": ""}
     names = distinct_names(Path(folders.get(entry.split, entry.split), entry.image.path.name) for entry in entries)
     notes: list[str] = []

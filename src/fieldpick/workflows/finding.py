@@ -67,17 +67,29 @@ class Pairing:
         beside = [path for path in self._by_stem.get(file.stem.casefold(), ()) if path.parent == file.parent]
         if one_image and len(beside) == 1:  # the pair may have been renamed since
             return beside[0]
-        if is_image(direct := normal(file.parent / name)) and os.path.isfile(direct):  # noqa: PTH113 (no error on odd names)
+        if is_image(direct := normal(file.parent / name)) and _is_file(direct):
             return direct
         wanted = [part.casefold() for part in reversed(name.parts)]
         ranked = defaultdict(list)
         for path in self._by_stem.get(name.stem.casefold(), ()):
-            tail = len(os.path.commonprefix([wanted, [part.casefold() for part in reversed(path.parts)]]))
-            ranked[len(os.path.commonprefix([path.parts, file.parts])), tail].append(path)
+            tail = _in_common(wanted, [part.casefold() for part in reversed(path.parts)])
+            ranked[_in_common(path.parts, file.parts), tail].append(path)
         best = ranked[max(ranked)] if ranked else []
         if len(best) > 1:  # COCO's own layout: instances_val2017.json is for the folder val2017
             named = [path for path in best if path.parent.name.casefold() in file.stem.casefold()]
             if len(named) != 1:
-                raise InputError(f"{file}: {spelt} could be {best[0]} or {best[1]}. Put the label file beside its images.")
+                raise InputError(
+                    f"{file}: {spelt} could be {best[0]} or {best[1]}. Put the label file beside its images."
+                )
             return named[0]
         return best[0] if best else None
+
+
+def _is_file(path: Path) -> bool:
+    return os.path.isfile(path)  # noqa: PTH113 (pathlib raises on a name that is too long)
+
+
+def _in_common(first: Sequence[str], second: Sequence[str]) -> int:
+    """How many parts agree from the start."""
+    agree = [one == other for one, other in zip(first, second, strict=False)]
+    return [*agree, False].index(False)

@@ -47,7 +47,9 @@ class Intake:
         """The labels on the upright image, or None if they were drawn on another."""
         size = labels.width, labels.height
         if len(labels.objects) > _MOST_OBJECTS:
-            self.problems.append(f"{file}: over the limit of {_MOST_OBJECTS:,} objects on {image.path.name}. Cut it into pieces.")
+            self.problems.append(
+                f"{file}: over the limit of {_MOST_OBJECTS:,} objects on {image.path.name}. Cut it into pieces."
+            )
         elif size == (image.width, image.height) or not all(size):
             return replace(labels, width=image.width, height=image.height)
         elif size == (image.height, image.width) and orientation > 4:
@@ -69,7 +71,9 @@ class Intake:
         changed: set[int] = set()
         held = defaultdict(list)
         with store.atomic():
-            unknown = classes.admit(store, listed, (one.labels for one in arrivals), self.notes, open_to_new=open_to_new)
+            unknown = classes.admit(
+                store, listed, (one.labels for one in arrivals), self.notes, open_to_new=open_to_new
+            )
             aliases = store.labels.aliases()
             for one in arrivals:
                 names = {thing.label for thing in one.labels.objects} & unknown
@@ -77,7 +81,10 @@ class Intake:
                     held[name].append(str(one.file))
                 if not names and self._save(one, aliases):
                     if one.image_id in changed:
-                        self.notes.append(f"{one.file} labels an image that another file labels too. It counts; the other is kept as an older version.")
+                        self.notes.append(
+                            f"{one.file} labels an image that another file labels too. "
+                            "It counts; the other is kept as an older version."
+                        )
                     changed.add(one.image_id)
         for name, files in held.items():
             self.problems.append(classes.question(name, files[0], len(files), store.labels.classes(), self.command))

@@ -45,13 +45,17 @@ def pick(space: Workspace, count: int, strategy: str, to: str, split: str | None
     items = _from_pool(space, pool, count - held_count, strategy, trained, rng, notes) if pool else []
     for entry in (held[row] for row in rng.permutation(len(held))[:held_count]):
         reason = f"drawn at random for {entry.split}; no pre-labels, so that the score stays unbiased"
-        items.append(Item(entry.id, entry.image.path.name, 0.0, reason, ImageLabels(entry.image.width, entry.image.height)))
+        items.append(
+            Item(entry.id, entry.image.path.name, 0.0, reason, ImageLabels(entry.image.width, entry.image.height))
+        )
     if not items:
         return Batch(None, [], notes)
     if len(items) < count:
         notes.append(f"Only {len(items):,} images were left to pick.")
     if waiting := sum(one.waiting for one in batches):
-        notes.append(f"{waiting:,} images of earlier batches are still out. Label them any time, or run `fieldpick cancel`.")
+        notes.append(
+            f"{waiting:,} images of earlier batches are still out. Label them any time, or run `fieldpick cancel`."
+        )
     names = distinct_names(Path(item.stem) for item in items)
     items = [replace(item, stem=name.stem) for item, name in zip(items, names, strict=True)]
     return _write(space, store.batches.create(strategy, to, items), to, notes)
@@ -64,7 +68,13 @@ def _val_wanted(space: Workspace, count: int) -> int:
 
 
 def _from_pool(
-    space: Workspace, pool: list[Entry], count: int, name: str, trained: bool, rng: np.random.Generator, notes: list[str]
+    space: Workspace,
+    pool: list[Entry],
+    count: int,
+    name: str,
+    trained: bool,
+    rng: np.random.Generator,
+    notes: list[str],
 ) -> list[Item]:
     strategy, model, evidence = STRATEGIES[name], None, Evidence(len(pool))
     # Imported here, so that a first batch drawn at random needs neither torch nor weights.
@@ -82,7 +92,9 @@ def _from_pool(
     labels = predictions(space, model, images, CONFIDENT, polygons=True) if model else blank
     return [
         Item(pool[one.image].id, image.path.name, one.score, one.reason, sent)
-        for one, image, sent in zip(picks, images, space.progress.track(labels, "Pre-labelling", len(picks)), strict=True)
+        for one, image, sent in zip(
+            picks, images, space.progress.track(labels, "Pre-labelling", len(picks)), strict=True
+        )
     ]
 
 
@@ -97,13 +109,22 @@ def _write(space: Workspace, id: int, to: str, notes: list[str]) -> Batch:
         for item in space.progress.track(items, "Writing the batch", len(items)):
             content, suffix = portable_copy(entries[item.image_id].image)
             write_whole(partial / f"{item.stem}{suffix}", content)
-            records.append(Record(f"{item.stem}{suffix}", item.sent, reviewed=False, origin=entries[item.image_id].image.digest))
+            records.append(
+                Record(f"{item.stem}{suffix}", item.sent, reviewed=False, origin=entries[item.image_id].image.digest)
+            )
         for name, text in FORMATS[to].write(records, space.store.labels.classes(), notes):
             write_whole(partial / name, text)
         partial.rename(folder)
     space.store.batches.mark_written(id)
     picked = [
-        Picked(entry.image.path, round(item.score, 5), item.reason, entry.split, folder / f"{item.stem}.json", len(item.sent.objects))
+        Picked(
+            entry.image.path,
+            round(item.score, 5),
+            item.reason,
+            entry.split,
+            folder / f"{item.stem}.json",
+            len(item.sent.objects),
+        )
         for item, entry in ((item, entries[item.image_id]) for item in items)
     ]
     return Batch(folder, picked, notes)

@@ -21,7 +21,13 @@ _CHUNK = 64
 
 
 def predict(
-    space: Workspace, paths: list[Path], folder: str | Path, to: str, min_score: float, overlays: bool, name: str | Path | None
+    space: Workspace,
+    paths: list[Path],
+    folder: str | Path,
+    to: str,
+    min_score: float,
+    overlays: bool,
+    name: str | Path | None,
 ) -> Written:
     format, out = choose("format", to, FORMATS), Destination(folder)
     files = {
@@ -39,12 +45,19 @@ def predict(
     def records() -> Iterator[Record]:
         readable = (found.image for found in inspections(files, left_out) if found)
         while images := list(islice(readable, _CHUNK)):
-            for image, labels in zip(images, predictions(space, model, images, min_score, polygons=format.for_labelling), strict=True):
+            for image, labels in zip(
+                images, predictions(space, model, images, min_score, polygons=format.for_labelling), strict=True
+            ):
                 for one in labels.objects:
                     counts[one.label] += 1
                 if overlays:
-                    marks = [Mark(one, class_colour(model.classes.index(one.label)), f"{one.label} {one.score:.2f}") for one in labels.objects]
-                    out.write(f"{_OVERLAYS}/{names[image.path].with_suffix('.jpg')}", picture(image, marks, _OVERLAY_SIDE))
+                    marks = [
+                        Mark(one, class_colour(model.classes.index(one.label)), f"{one.label} {one.score:.2f}")
+                        for one in labels.objects
+                    ]
+                    out.write(
+                        f"{_OVERLAYS}/{names[image.path].with_suffix('.jpg')}", picture(image, marks, _OVERLAY_SIDE)
+                    )
                 own = str(names[image.path])
                 yield Record(own, labels, reviewed=False, link=out.link(own, image.path))
         if len(left_out) == len(files):

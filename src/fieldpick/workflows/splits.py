@@ -15,7 +15,11 @@ _FEWEST = 10  # with fewer images, none can be spared
 
 def bring(space: Workspace, wanted: Sequence[tuple[int, Path, str]], notes: list[str]) -> None:
     """Keep the user's split. Of two copies of one image on different sides, the held-out one wins."""
-    entries = {entry.id: (entry.split, entry.split_by, entry.image.path) for entry in space.store.images.all()} if wanted else {}
+    entries = (
+        {entry.id: (entry.split, entry.split_by, entry.image.path) for entry in space.store.images.all()}
+        if wanted
+        else {}
+    )
     clashes = set()
     with space.store.atomic():
         for id, path, split in wanted:
@@ -24,7 +28,7 @@ def bring(space: Workspace, wanted: Sequence[tuple[int, Path, str]], notes: list
                 clashes.add(id)
                 if now in HELD_OUT:
                     continue
-            if split != "pool" or now != "pool" and by == "user":
+            if split != "pool" or (now != "pool" and by == "user"):
                 space.store.images.set_split(id, split, "user")
                 entries[id] = split, "user", home
     if clashes:
@@ -41,8 +45,9 @@ def leaks(space: Workspace) -> list[str]:
         if twins:
             one, other = (entries[row].image.path.name for row in twins[0])
             notes.append(
-                f"{len(twins):,} of your {len(rows):,} {split} images have a near-duplicate or the next frame in the pool "
-                f"({one} and {other}, for one). Your split is kept, but scores on it may be too high."
+                f"{len(twins):,} of your {len(rows):,} {split} images have a near-duplicate "
+                f"or the next frame in the pool ({one} and {other}, for one). "
+                "Your split is kept, but scores on it may be too high."
             )
     return notes
 
@@ -63,7 +68,9 @@ def settle_for_training(space: Workspace, notes: list[str]) -> None:
         shares = {}
     elif any(entry.state != "labelled" for entry in entries):
         shares = {"val": 0.15}  # labels are scarce, and a test set can still be drawn from the rest
-    _settle(space, [entry for entry in entries if entry.state == "labelled" or entry.split in HELD_OUT], shares, notes, True)
+    _settle(
+        space, [entry for entry in entries if entry.state == "labelled" or entry.split in HELD_OUT], shares, notes, True
+    )
 
 
 def _settle(space: Workspace, entries: list[Entry], shares: Mapping[str, float], notes: list[str], look: bool) -> None:

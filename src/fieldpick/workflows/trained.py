@@ -37,8 +37,7 @@ def predictions(
 ) -> Iterator[ImageLabels]:
     """Exact masks, or light polygons for a person to edit."""
     views = [whole(image, model.span(image, space.reader)) for image in images]
-    for image, found in zip(images, model.predict(views, space.reader), strict=True):
-        found = found.where(found.scores >= min_score)
+    for image, found in zip(images, model.predict(views, space.reader, min_score=min_score), strict=True):
         objects = [
             Annotation(model.classes[label], outline(mask) if polygons else (to_bitmap(mask),), round(float(score), 5))
             for label, score, mask in zip(found.labels, found.scores, found.masks or (), strict=True)

@@ -32,7 +32,10 @@ def train(space: Workspace, name: str, minutes: float | None, seed: int, started
     encoding = time.monotonic() - looking
     _require_objects(space)
     labels = store.labels.current("pool")
-    examples = [(entry.image, labels[entry.id]) for entry in space.present(store.images.all(split="pool", state="labelled"), notes)]
+    examples = [
+        (entry.image, labels[entry.id])
+        for entry in space.present(store.images.all(split="pool", state="labelled"), notes)
+    ]
     job = {"lesson": store.labels.signature("pool"), "kind": name, "minutes": minutes, "seed": seed}
     unfinished = space.root / "models" / "unfinished.safetensors"
     before, passed = _starting_point(space, unfinished, job, examples)
@@ -40,7 +43,9 @@ def train(space: Workspace, name: str, minutes: float | None, seed: int, started
         space.progress.say(f"Carrying on from {passed:.0%}, where the last training stopped.")
 
     torch.manual_seed(seed)
-    model = kind.create(store.labels.classes(), examples, reader.depth, reader.encoder.hardware, before and before.model)
+    model = kind.create(
+        store.labels.classes(), examples, reader.depth, reader.encoder.hardware, before and before.model
+    )
     assert isinstance(model, Trainable)
     views = [view for image, _ in examples for view in tiles(image, model.span(image, reader))]
     encoding += reader.prepare(views, "Encoding labelled images")
@@ -50,7 +55,9 @@ def train(space: Workspace, name: str, minutes: float | None, seed: int, started
     about = {"encoder": reader.encoder.digest, "learnt": [image.digest for image, _ in examples], "job": job}
 
     with space.progress.task("Training", seconds) as reach:
-        lesson = plan_lesson(views, dict(examples), reader, seconds * _VIEWS_SHARE, lambda: reach(time.monotonic() - start))
+        lesson = plan_lesson(
+            views, dict(examples), reader, seconds * _VIEWS_SHARE, lambda: reach(time.monotonic() - start)
+        )
         first = saved = time.monotonic()
 
         def reached(steps: int) -> float:
@@ -70,7 +77,9 @@ def train(space: Workspace, name: str, minutes: float | None, seed: int, started
     spent = time.monotonic() - started - encoding
     store.rounds.add(id, name, str(job["lesson"]), len(examples), objects, spent)
     unfinished.unlink(missing_ok=True)
-    return Training(name, space.model_file(id), len(examples), objects, steps, round(spent, 1), round(encoding, 1), notes)
+    return Training(
+        name, space.model_file(id), len(examples), objects, steps, round(spent, 1), round(encoding, 1), notes
+    )
 
 
 def _require_objects(space: Workspace) -> None:
@@ -86,7 +95,9 @@ def _default_seconds(cells: int) -> float:
     return float(np.clip(30 * (cells / 40_000) ** 0.5, 25, 300))
 
 
-def _starting_point(space: Workspace, unfinished: Path, job: dict, examples: Sequence[Example]) -> tuple[Stored | None, float]:
+def _starting_point(
+    space: Workspace, unfinished: Path, job: dict, examples: Sequence[Example]
+) -> tuple[Stored | None, float]:
     """The weights to start from, and how much of this very job they have done already."""
     with suppress(InputError):
         stopped = open_model(space, unfinished)

@@ -4,7 +4,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
 from torchvision.ops import batched_nms
 
@@ -28,12 +27,14 @@ class Proposals(NamedTuple):
     boxes: Tensor  # (N, 4) view pixels
 
 
-def propose(outputs: Tensor, votes: Tensor, shape: tuple[int, int], faintest: float = _FAINTEST, most: int | None = None) -> Proposals:
+def propose(
+    outputs: Tensor, votes: Tensor, view: View, faintest: float = _FAINTEST, most: int | None = None
+) -> Proposals:
     """The distinct boxes in one view's (A, ...) outputs, likeliest first. There is always one."""
-    most = most or round(_OBJECTS_PER_TILE * max(1, shape[0] * shape[1] / TILE**2))
+    most = most or round(_OBJECTS_PER_TILE * max(1, view.rows * view.columns / TILE**2))
     presence, cells = object_logits(outputs).sigmoid().topk(min(8 * most, len(outputs)))
     cells = cells[: max(1, int((presence > faintest).sum()))]
-    places = anchors(*shape, outputs.device)[cells]
+    places = anchors(view.rows, view.columns, outputs.device)[cells]
     chances = class_logits(outputs[cells], places, votes, cells * 0).sigmoid()
     scores = presence[: len(cells), None] * chances
     rows, labels = (scores >= scores.max().clamp(max=faintest)).nonzero(as_tuple=True)
@@ -79,6 +80,8 @@ def without_repeats(found: Detections, may_share: np.ndarray) -> Detections:
                 kept[other] = False
             elif not may_share[found.labels[row], found.labels[other]]:
                 scores[other] *= 1 - scores[row]
-    found = Detections(edges.astype(np.float32), found.labels, scores, found.class_scores, found.masks, found.embeddings)
+    found = Detections(
+        edges.astype(np.float32), found.labels, scores, found.class_scores, found.masks, found.embeddings
+    )
     order = np.argsort(-scores, kind="stable")
     return found.where(order[kept[order]])

@@ -70,7 +70,9 @@ def match(outputs: Tensor, truth: Truth, shape: tuple[int, int]) -> Matches:
     return Matches(objects, cells[objects, ranks], quality[objects, ranks], boxes[objects, best[objects, ranks]])
 
 
-def detection_loss(outputs: Tensor, votes: Tensor, truth: Truth, matches: Matches, counted: Tensor, places: Tensor, weights: Tensor) -> Tensor:
+def detection_loss(
+    outputs: Tensor, votes: Tensor, truth: Truth, matches: Matches, counted: Tensor, places: Tensor, weights: Tensor
+) -> Tensor:
     """`counted` is (B, A): false where a cell lies in a region to ignore. `weights` are by class."""
     rows, labels, places = truth.rows[matches.objects], truth.labels[matches.objects], places[matches.cells]
     logits, answers = object_logits(outputs), outputs[rows, matches.cells]
@@ -82,10 +84,14 @@ def detection_loss(outputs: Tensor, votes: Tensor, truth: Truth, matches: Matche
     emphasis = torch.ones_like(wanted).flatten().scatter_(0, slots, weights[labels]).view_as(wanted)
     finding = (finding * emphasis * (counted | (wanted > 0))).sum()
     present = logits.new_zeros(logits.numel(), len(weights)).index_put_((slots, labels), logits.new_ones(()))[slots]
-    naming = functional.binary_cross_entropy_with_logits(class_logits(answers, places, votes, rows), present, reduction="none")
+    naming = functional.binary_cross_entropy_with_logits(
+        class_logits(answers, places, votes, rows), present, reduction="none"
+    )
     placing = generalized_box_iou_loss(class_boxes(answers, labels, places), truth.boxes[matches.objects])
     shares = matches.quality * weights[labels]
-    return (_FIND * finding + ((_NAME * naming.sum(1) + _BOX * placing) * shares).sum()) / shares.sum().clamp(min=len(outputs))
+    return (_FIND * finding + ((_NAME * naming.sum(1) + _BOX * placing) * shares).sum()) / shares.sum().clamp(
+        min=len(outputs)
+    )
 
 
 def mask_loss(logits: Tensor, fit: Tensor, wanted: Tensor, real: Tensor) -> Tensor:

@@ -1,33 +1,30 @@
-"""The `field` model: what it learns from, and how it predicts."""
+"""The `field` model: small heads on the frozen encoder's features. This is how it is made, and how it predicts."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import groupby
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from fieldpick.hardware import Hardware
 from fieldpick.images import ImageRef
-from fieldpick.images.views import Features, Reader, View, some_tiles, warp
+from fieldpick.images.views import Features, Reader, View, some_tiles
+from fieldpick.labels import CONFIDENT
 from fieldpick.labels.detections import Detections
-from fieldpick.labels.raster import image_rle, mask_iou
+from fieldpick.labels.raster import Cutout, image_rle, mask_iou
 from fieldpick.models import Example, Lesson
-from fieldpick.models.field import scale
+from fieldpick.models.field import practice, scale
 from fieldpick.models.field.decoding import Proposals, paste, propose, to_image, without_repeats
-from fieldpick.models.field.losses import Matches, Truth, detection_loss, mask_loss, match, paired_iou
-from fieldpick.models.field.network import MASK, Maps, Network, anchors, class_boxes, class_logits, object_logits, widened
-from fieldpick.models.field.samples import IGNORED, Sample, batches, onto, true_mask
+from fieldpick.models.field.network import Maps, Network, anchors, class_boxes, class_logits, object_logits, widened
+from fieldpick.models.field.runner import Runner
 
 _CELLS_PER_BATCH = 6_400
-_REGIONS = 24  # masks learnt at each step
-_FALSE_REGIONS = 6
-_CONFIDENT = 0.3  # scores include the overlap expected, so this is about even odds
-_FIT = 0.6
+_MASKS_PER_BATCH = 32
+_FIT = 0.7  # the mask head's say in an object's certainty, against the detector's
 _POW = 1
-_BALANCE = 0.3
 
 
 @dataclass(frozen=True)
@@ -38,14 +35,25 @@ class Design:
     may_share: list[list[bool]]  # (classes, classes) whether the labels put the two on the same pixels
 
 
+class _Look(NamedTuple):
+    """One view, after the detector."""
+
+    view: View
+    features: Features
+    maps: Maps
+    outputs: Tensor
+
+
 class FieldModel:
     def __init__(self, design: Design, hardware: Hardware) -> None:
-        self.design, self.hardware, self.classes = design, hardware, tuple(design.classes)
-        self.network: Any = Network(design.depth, len(design.classes)).eval()
-        self.network.to(hardware.device, memory_format=torch.channels_last)
+        self.design, self.classes = design, tuple(design.classes)
+        self._runner = Runner(Network(design.depth, len(design.classes)), hardware)
+        self.network: nn.Module = self._runner.network
 
     @classmethod
-    def create(cls, classes: Sequence[str], examples: Sequence[Example], depth: int, hardware: Hardware, before: Any) -> Self:
+    def create(
+        cls, classes: Sequence[str], examples: Sequence[Example], depth: int, hardware: Hardware, before: Any
+    ) -> Self:
         warm = isinstance(before, cls) and before.classes == tuple(classes[: len(before.classes)])
         spans = scale.choose_spans(examples, dict(before.design.spans) if warm else {})
         model = cls(Design(list(classes), depth, list(spans.items()), _sharing(classes, examples)), hardware)
@@ -71,66 +79,21 @@ class FieldModel:
         options = scale.possible_spans(dict(self.design.spans), image)
         return options[0] if len(options) == 1 else max(options, key=confidence)
 
-    def predict(self, views: Sequence[View], reader: Reader, *, masks: bool = True) -> Iterator[Detections]:
-        for view, features, maps, outputs in self._looks(views, reader):
-            yield self._detections(view, features, maps, outputs, masks)
+    def predict(
+        self, views: Sequence[View], reader: Reader, *, masks: bool = True, min_score: float = 0
+    ) -> Iterator[Detections]:
+        for look in self._looks(views, reader):
+            found = self._with_masks(look, min_score) if masks else self._with_embeddings(look)
+            yield found.where(found.scores >= min_score)
 
     def passes(self, views: Sequence[View], reader: Reader, count: int) -> Iterator[list[Detections]]:
-        for view, features, maps, outputs in self._looks(views, reader):
-            yield self._passes(view, features, maps, outputs, count)
+        for look in self._looks(views, reader):
+            yield self._passes(look, count)
 
     def losses(self, lesson: Lesson, reader: Reader, rng: np.random.Generator) -> Iterator[Tensor]:
-        counts = np.bincount([self.classes.index(one.label) for labels in lesson.labels.values() for one in labels.targets], minlength=len(self.classes))
-        weights = torch.tensor((counts.max() / np.maximum(counts, 1)) ** _BALANCE, dtype=torch.float32).clamp(max=5).to(self.hardware.device)
-        for samples in batches(lesson, self.classes, reader, rng):
-            yield self._loss(samples, weights)
+        return practice.losses(self._runner, self.classes, lesson, reader, rng)
 
-    def _loss(self, samples: list[Sample], weights: Tensor) -> Tensor:
-        device, shape = self.hardware.device, samples[0].features.codes.shape[:2]
-        maps, outputs = self._forward([sample.features for sample in samples])
-        every = Truth(
-            torch.tensor([row for row, sample in enumerate(samples) for _ in sample.labels], device=device).long(),
-            torch.from_numpy(np.concatenate([sample.boxes for sample in samples])).to(device),
-            torch.from_numpy(np.concatenate([sample.labels for sample in samples])).to(device),
-        )
-        wanted = every.labels != IGNORED
-        truth, places = Truth(*(field[wanted] for field in every)), anchors(*shape, device)
-        blind = every.boxes[~wanted, None]
-        covered = ((places[:, :2] >= blind[..., :2]) & (places[:, :2] <= blind[..., 2:])).all(-1)
-        counted = outputs.new_zeros(outputs.shape[:2]).index_add_(0, every.rows[~wanted], covered.float()) == 0
-        matches = match(outputs, truth, shape)
-        loss = detection_loss(outputs, maps.votes, truth, matches, counted, places, weights)
-        if not len(matches.objects):
-            return loss
-        rows, boxes, labels, objects = _practice(outputs.detach(), maps.votes.detach(), truth, matches, counted, places, weights)
-        regions = widened(boxes)
-        hidden, fit = self._segment([sample.features for sample in samples], maps, rows, regions, labels)
-        owners = [(sample, index) for sample in samples for index in np.flatnonzero(sample.labels != IGNORED)]
-        true = [true_mask(*owners[one], region, MASK) for one, region in zip(objects.clamp(min=0).tolist(), regions.cpu().numpy(), strict=True)]
-        with self.hardware.autocast():
-            logits = self.network.masks.draw(hidden)
-        return loss + mask_loss(logits, fit, torch.from_numpy(np.stack(true)).to(device) / 255, objects >= 0)
-
-    def _forward(self, looks: Sequence[Features]) -> tuple[Maps, Tensor]:
-        device, dtype = self.hardware.device, self.hardware.dtype
-        codes = torch.from_numpy(np.stack([look.codes for look in looks])).to(device)
-        steps = torch.from_numpy(np.stack([look.steps for look in looks])).to(device, dtype)
-        with self.hardware.autocast():
-            tokens = codes.to(dtype).mul_(steps).permute(0, 3, 1, 2)
-            maps = self.network.detector(tokens, self._colours([look.pixels for look in looks]))
-        return maps, self.network.detector.outputs(maps.cells)
-
-    def _colours(self, pictures: Sequence[np.ndarray]) -> Tensor:
-        stacked = torch.from_numpy(np.stack(pictures)).to(self.hardware.device)
-        return stacked.to(self.hardware.dtype).sub_(128).mul_(1 / 64).permute(0, 3, 1, 2)
-
-    def _segment(self, looks: Sequence[Features], maps: Maps, rows: Tensor, regions: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        places = zip(rows.tolist(), regions.cpu().numpy(), strict=True)
-        crops = [warp(looks[row].pixels, onto(region, MASK), (MASK, MASK), (0, 0, 0)) for row, region in places]
-        with self.hardware.autocast():
-            return self.network.masks(maps, rows, regions, labels, self._colours(crops))
-
-    def _looks(self, views: Sequence[View], reader: Reader) -> Iterator[tuple[View, Features, Maps, Tensor]]:
+    def _looks(self, views: Sequence[View], reader: Reader) -> Iterator[_Look]:
         stream = reader.read(views)
         for (rows, columns), run in groupby(views, key=lambda view: (view.rows, view.columns)):
             alike, size = list(run), max(1, _CELLS_PER_BATCH // (rows * columns))
@@ -138,83 +101,69 @@ class FieldModel:
                 batch = alike[start : start + size]
                 looks = [next(stream) for _ in batch]
                 with torch.inference_mode():
-                    maps, outputs = self._forward(looks)
+                    maps, outputs = self._runner.detect(looks)
                 for row, view in enumerate(batch):
-                    yield view, looks[row], Maps(*(one[row : row + 1] for one in maps)), outputs[row]
-
-    def _masks(self, features: Features, maps: Maps, found: Proposals) -> Iterator[tuple[Tensor, Tensor]]:
-        """What `_segment` gives, a few objects at a time."""
-        maps = maps._replace(fine=maps.fine.float(), coarse=maps.coarse.float())
-        for chunk in torch.arange(len(found.cells), device=found.cells.device).split(32):
-            padded = chunk[torch.arange(-len(chunk) // 8 * -8) % len(chunk)]  # each new size compiles new kernels
-            hidden, fit = self._segment([features], maps, padded * 0, widened(found.boxes[padded]), found.labels[padded])
-            yield hidden[: len(chunk)], fit[: len(chunk)]
-
-    def _pasted(self, hidden: Tensor, boxes: Tensor, view: View, *, dropout: bool = False) -> list:
-        with self.hardware.autocast():
-            logits = self.network.masks.draw(hidden, dropout=dropout).cpu().numpy()
-        return [paste(*pair, view) for pair in zip(logits, to_image(widened(boxes), view), strict=True)]
+                    yield _Look(view, looks[row], Maps(*(one[row : row + 1] for one in maps)), outputs[row])
 
     @torch.inference_mode()
-    def _detections(self, view: View, features: Features, maps: Maps, outputs: Tensor, masks: bool) -> Detections:
-        found = propose(outputs, maps.votes, (view.rows, view.columns), most=None if masks else 12)
-        presence, cutouts = found.presence, []
-        if masks:
-            fits = []
-            for (hidden, fit), boxes in zip(self._masks(features, maps, found), found.boxes.split(32), strict=True):
-                cutouts += self._pasted(hidden, boxes, view)
-                fits.append(fit.sigmoid())
-            presence = presence ** (1 - _FIT) * torch.cat(fits) ** _FIT
-        labels, class_scores = found.labels.cpu().numpy(), (presence[:, None] * found.chances**_POW).cpu().numpy()
-        detections = Detections(to_image(found.boxes, view), labels, class_scores[np.arange(len(labels)), labels], class_scores)
-        if not masks:
-            return replace(detections, embeddings=features.pooled(found.boxes.cpu().numpy()))
-        return without_repeats(replace(detections, masks=tuple(cutouts)), np.array(self.design.may_share))
+    def _with_embeddings(self, look: _Look) -> Detections:
+        found = propose(look.outputs, look.maps.votes, look.view, most=12)
+        embeddings = look.features.pooled(found.boxes.cpu().numpy())
+        return replace(_detections(found, found.presence, look.view), embeddings=embeddings)
 
     @torch.inference_mode()
-    def _passes(self, view: View, features: Features, maps: Maps, outputs: Tensor, count: int) -> list[Detections]:
+    def _with_masks(self, look: _Look, min_score: float) -> Detections:
+        found, masks, fits = propose(look.outputs, look.maps.votes, look.view), [], []
+        # Masks cost the most, so none is made for a box that even a perfect one would leave under `min_score`.
+        best = _certainty(found, found.presence ** (1 - _FIT)).gather(1, found.labels[:, None])[:, 0]
+        found = Proposals(*(field[best >= best.max().clamp(max=min_score)] for field in found))
+        for boxes, hidden, fit in self._segments(look, found):
+            masks += self._pasted(hidden, boxes, look.view)
+            fits.append(fit.sigmoid())
+        detections = _detections(found, found.presence ** (1 - _FIT) * torch.cat(fits) ** _FIT, look.view)
+        return without_repeats(replace(detections, masks=tuple(masks)), np.array(self.design.may_share))
+
+    @torch.inference_mode()
+    def _passes(self, look: _Look, count: int) -> list[Detections]:
         """Everything before the dropout runs once; only the two last layers run `count` times."""
-        found = propose(outputs, maps.votes, (view.rows, view.columns), _CONFIDENT / 2)
-        hidden = torch.cat([hidden for hidden, _ in self._masks(features, maps, found)])
-        places = anchors(view.rows, view.columns, outputs.device)[found.cells]
-        results = []
-        for again in self.network.detector.outputs(maps.cells[:, found.cells].expand(count, -1, -1), dropout=True):
-            class_scores = object_logits(again).sigmoid()[:, None] * class_logits(again, places, maps.votes, found.cells * 0).sigmoid()
-            scores = class_scores.gather(1, found.labels[:, None])[:, 0]
-            sure = scores >= _CONFIDENT
-            masks = self._pasted(hidden[sure], found.boxes[sure], view, dropout=True) if sure.any() else []
-            boxes = to_image(class_boxes(again, found.labels, places)[sure], view)
-            arrays = (one[sure].cpu().numpy() for one in (found.labels, scores, class_scores))
-            results.append(Detections(boxes, *arrays, masks=tuple(masks)))
+        view, maps = look.view, look.maps
+        found = propose(look.outputs, maps.votes, view, CONFIDENT / 2)
+        hidden = torch.cat([hidden for _, hidden, _ in self._segments(look, found)])
+        places = anchors(view.rows, view.columns, self._runner.device)[found.cells]
+        cells, results = maps.cells[:, found.cells].expand(count, -1, -1), []
+        for outputs in self._runner.network.detector.outputs(cells, dropout=True):
+            presence = object_logits(outputs).sigmoid()
+            chances = class_logits(outputs, places, maps.votes, found.cells * 0).sigmoid()
+            again = found._replace(chances=chances, boxes=class_boxes(outputs, found.labels, places))
+            detections = _detections(again, presence, view)
+            sure = detections.scores >= CONFIDENT
+            rows = torch.from_numpy(sure).to(hidden.device)
+            masks = self._pasted(hidden[rows], found.boxes[rows], view, dropout=True) if sure.any() else []
+            results.append(replace(detections.where(sure), masks=tuple(masks)))
         return results
 
+    def _segments(self, look: _Look, found: Proposals) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        """Boxes and what `Runner.segment` gives for them, a few objects at a time."""
+        maps = look.maps._replace(fine=look.maps.fine.float(), coarse=look.maps.coarse.float())
+        for chunk in torch.arange(len(found.cells), device=found.cells.device).split(_MASKS_PER_BATCH):
+            padded = chunk[torch.arange(-len(chunk) // 8 * -8) % len(chunk)]  # each new size compiles new kernels
+            regions = widened(found.boxes[padded])
+            hidden, fit = self._runner.segment([look.features], maps, padded * 0, regions, found.labels[padded])
+            yield found.boxes[chunk], hidden[: len(chunk)], fit[: len(chunk)]
 
-def _practice(outputs: Tensor, votes: Tensor, truth: Truth, matches: Matches, counted: Tensor, places: Tensor, weights: Tensor) -> tuple[Tensor, ...]:
-    """Regions for the mask head: rows, boxes, labels, and each one's object in the truth or -1.
+    def _pasted(self, hidden: Tensor, boxes: Tensor, view: View, *, dropout: bool = False) -> list[Cutout]:
+        logits = self._runner.draw(hidden, dropout=dropout).cpu().numpy()
+        return [paste(one, region, view) for one, region in zip(logits, to_image(widened(boxes), view), strict=True)]
 
-    Most are the detector's boxes for real objects; the rest are its confident guesses, right or wrong.
-    """
-    chances = matches.quality * weights[truth.labels[matches.objects]] / torch.bincount(truth.labels)[truth.labels[matches.objects]].sqrt()
-    drawn = torch.multinomial(chances, _REGIONS - _FALSE_REGIONS, replacement=len(chances) < _REGIONS)
-    objects, boxes = matches.objects[drawn], matches.boxes[drawn]
-    boxes = torch.where(paired_iou(boxes, truth.boxes[objects])[:, None] > 0.5, boxes, truth.boxes[objects])
-    boxes = boxes + torch.randn_like(boxes) * 0.04 * (boxes[:, 2:] - boxes[:, :2]).repeat(1, 2)
 
-    scores = object_logits(outputs).sigmoid() * counted
-    scores[truth.rows[matches.objects], matches.cells] = 0
-    top = scores.flatten().topk(min(256, scores.numel()))
-    guesses = top.indices[torch.multinomial(top.values + 1e-9, _FALSE_REGIONS)]
-    rows, cells = guesses // len(places), guesses % len(places)
-    labels = class_logits(outputs[rows, cells], places[cells], votes, rows).argmax(1)
-    guessed = class_boxes(outputs[rows, cells], labels, places[cells])
-    alike = (rows[:, None] == truth.rows) & (labels[:, None] == truth.labels)
-    overlap, nearest = (paired_iou(guessed[:, None], truth.boxes) * alike).max(1)
-    return (
-        torch.cat([truth.rows[objects], rows]),
-        torch.cat([boxes, guessed]),
-        torch.cat([truth.labels[objects], labels]),
-        torch.cat([objects, torch.where(overlap > 0.45, nearest, -1)]),
-    )
+def _certainty(found: Proposals, presence: Tensor) -> Tensor:
+    """(N, classes) that there is such an object, well outlined."""
+    return presence[:, None] * found.chances**_POW
+
+
+def _detections(found: Proposals, presence: Tensor, view: View) -> Detections:
+    labels, class_scores = found.labels.cpu().numpy(), _certainty(found, presence).cpu().numpy()
+    return Detections(to_image(found.boxes, view), labels, class_scores[np.arange(len(labels)), labels], class_scores)
 
 
 def _sharing(classes: Sequence[str], examples: Sequence[Example]) -> list[list[bool]]:

@@ -155,7 +155,9 @@ class MaskHead(nn.Module):
         self.last = nn.Conv2d(32, 4, 1)
         self.judge = nn.Sequential(nn.Linear(96 + _FINE, 96), nn.ReLU(inplace=True), nn.Linear(96, 1))
 
-    def forward(self, maps: Maps, rows: Tensor, regions: Tensor, labels: Tensor, crops: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, maps: Maps, rows: Tensor, regions: Tensor, labels: Tensor, crops: Tensor
+    ) -> tuple[Tensor, Tensor]:
         """For `regions` of the batch's `rows`: what `draw` takes, and the (N,) logit of the mask's IoU."""
         detail = self.look(crops)
         seen = _sample(maps.fine, 8, rows, regions) + _sample(maps.coarse, 16, rows, regions)

@@ -1,6 +1,7 @@
 """Training batches: crops of cached views, with the objects that fall in them."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -46,11 +47,7 @@ def batches(lesson: Lesson, classes: Sequence[str], reader: Reader, rng: np.rand
     def outlines(image: ImageRef) -> Outlines:
         return _outlines(lesson.labels[image], classes)
 
-    objects = np.bincount(
-        [classes.index(one.label) for labels in lesson.labels.values() for one in labels.targets],
-        minlength=len(classes),
-    )
-    appeal = np.append(1 / np.maximum(objects, 1), 0)  # the last is for IGNORED
+    appeal = np.append(1 / np.maximum(object_counts(lesson, classes), 1), 0)  # the last is for IGNORED
     side = GLANCE if _fits(lesson, outlines, rng) else TILE
     shape = min(side, max(view.rows for view in lesson.views)), min(side, max(view.columns for view in lesson.views))
     count, shares = max(2, round(_CELLS_PER_BATCH / (shape[0] * shape[1]))), np.cumsum(lesson.weights)
@@ -62,7 +59,12 @@ def batches(lesson: Lesson, classes: Sequence[str], reader: Reader, rng: np.rand
         ]
 
 
-def _fits(lesson: Lesson, outlines, rng: np.random.Generator) -> bool:
+def object_counts(lesson: Lesson, classes: Sequence[str]) -> np.ndarray:
+    counts = Counter(one.label for labels in lesson.labels.values() for one in labels.targets)
+    return np.array([counts[name] for name in classes])
+
+
+def _fits(lesson: Lesson, outlines: Callable[[ImageRef], Outlines], rng: np.random.Generator) -> bool:
     """Whether nearly every object fits a small crop. Small crops put more images in a batch."""
     views = [lesson.views[row] for row in rng.integers(len(lesson.views), size=40)]
     sides = np.concatenate([np.ptp(outlines(view.image).points, axis=1).max(1) * view.scale[0] for view in views])
@@ -102,7 +104,12 @@ def _outline_points(miniature: np.ndarray, placing: np.ndarray) -> np.ndarray:
 
 
 def _crop(
-    view: View, features: Features, outlines: Outlines, shape: tuple[int, int], appeal: np.ndarray, rng: np.random.Generator
+    view: View,
+    features: Features,
+    outlines: Outlines,
+    shape: tuple[int, int],
+    appeal: np.ndarray,
+    rng: np.random.Generator,
 ) -> Sample:
     matrix = view.matrix
     points = outlines.points @ matrix[:2, :2].T + matrix[:2, 2]
