@@ -2,30 +2,35 @@
 
 import json
 import sys
+from typing import NoReturn
 
-import typer
+import click
 
 from fieldpick.cli.commands import app
-from fieldpick.cli.terminal import Call
+from fieldpick.cli.terminal import Call, printable
 from fieldpick.errors import FieldpickError
 
 
-def main(arguments: list[str] | None = None) -> None:
+def main(arguments: list[str] | None = None) -> NoReturn:
     arguments = sys.argv[1:] if arguments is None else arguments
     call = Call(as_json="--json" in arguments)  # it may stand anywhere on the line
     try:
-        app([word for word in arguments if word != "--json"], prog_name="fieldpick", obj=call)
+        app(
+            [word for word in arguments if word != "--json"] or ["--help"], "fieldpick", standalone_mode=False, obj=call
+        )
     except FieldpickError as error:
         _fail(str(error), call)
+    except click.UsageError as error:
+        _fail(f"{error.format_message()} See `{error.ctx.command_path if error.ctx else 'fieldpick'} --help`.", call)
+    except click.Abort:
+        _fail("Stopped. No label is lost; the same command carries on.", call, 130)
     except OSError as error:
-        _fail(
-            f"{error.filename or 'The system'}: {error.strerror or error}. Put that right and run the command again.",
-            call,
-        )
+        _fail(f"{error.filename or 'The system'}: {error.strerror or error}. Put that right and try again.", call)
+    sys.exit(0)
 
 
-def _fail(message: str, call: Call) -> None:
-    typer.echo(f"error: {message}", err=True)
+def _fail(message: str, call: Call, code: int = 2) -> NoReturn:
+    click.echo(printable(f"error: {message}".split("\n")), err=True)
     if call.as_json:
-        typer.echo(json.dumps({"error": message}))
-    sys.exit(2)
+        click.echo(json.dumps({"error": message}))
+    sys.exit(code)

@@ -1,15 +1,15 @@
 """Progress on standard error, and results on standard output."""
 
 import json
+import shlex
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 
-import typer
+import click
 
 from fieldpick.progress import Progress
 from fieldpick.project import Project
@@ -50,14 +50,23 @@ class Call:
     """What holds for every command."""
 
     as_json: bool
-    folder: Path | None = None
+    folder: str | None = None
+
+    @property
+    def command(self) -> str:
+        """How the user's next command has to begin."""
+        return f"fieldpick -C {shlex.quote(self.folder)}" if self.folder else "fieldpick"
 
     def project(self) -> Project:
         return Project(self.folder or ".", progress=TerminalProgress())
 
     def show(self, result: Any, lines: Iterable[str]) -> None:
         if self.as_json:
-            typer.echo(json.dumps(result if isinstance(result, dict) else asdict(result), default=str))
+            click.echo(json.dumps(result if isinstance(result, dict) else asdict(result), default=str))
         else:
-            # File and class names are the user's text: control codes in them must not reach the terminal.
-            typer.echo("\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines))
+            click.echo(printable(lines))
+
+
+def printable(lines: Iterable[str]) -> str:
+    """File and class names are the user's text: control codes in them must not reach the terminal."""
+    return "\n".join("".join(letter if letter.isprintable() else "?" for letter in line) for line in lines)

@@ -17,6 +17,7 @@ from fieldpick.images import ImageRef, Inspection
 
 MAX_PIXELS = 150_000_000
 _DEEP_MODES = ("I", "F", "I;16", "I;16L", "I;16B")
+_DEEP_COLOUR = "fieldpick: deep colour"
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP")
 
 
@@ -26,7 +27,7 @@ def inspect(path: Path) -> Inspection:
         orientation = _orientation(picture)
         width, height = picture.size[::-1] if orientation > 4 else picture.size
         picture.draft("RGB", (64, 64))
-        grey = cv2.cvtColor(_upright_rgb(picture), cv2.COLOR_RGB2GRAY)
+        grey = cv2.cvtColor(_upright_rgb(picture, content), cv2.COLOR_RGB2GRAY)
     coarse = cv2.dct(cv2.resize(grey, (32, 32), interpolation=cv2.INTER_AREA).astype(np.float32))
     waves = coarse[:8, :8].ravel()[1:]
     fingerprint = int.from_bytes(np.packbits(waves > np.median(waves)).tobytes()) >> 1
@@ -35,20 +36,21 @@ def inspect(path: Path) -> Inspection:
 
 def decode(image: ImageRef, scale: float = 1.0) -> np.ndarray:
     """(H, W, 3) uint8, at least `scale` times the full size: a JPEG is decoded smaller where that will do."""
-    with _opened(image.path, image.digest) as (picture, _):
+    with _opened(image.path, image.digest) as (picture, content):
         picture.draft("RGB", (max(1, round(picture.width * scale)), max(1, round(picture.height * scale))))
-        return _upright_rgb(picture)
+        return _upright_rgb(picture, content)
 
 
 def portable_copy(image: ImageRef) -> tuple[bytes, str]:
     """The content and suffix of a copy that every labelling tool shows the same way up, in the same colours."""
     with _opened(image.path, image.digest) as (picture, content):
         jpeg = picture.format in ("JPEG", "MPO")
+        plain = picture.mode == "RGB" and not picture.info[_DEEP_COLOUR] and _orientation(picture) == 1
         suffix = ".jpg" if jpeg else ".png"
-        if (jpeg or picture.format == "PNG") and picture.mode == "RGB" and _orientation(picture) == 1:
+        if (jpeg or picture.format == "PNG") and plain:
             return content, image.path.suffix if image.path.suffix.lower() in (suffix, ".jpeg") else suffix
         copy = io.BytesIO()
-        Image.fromarray(_upright_rgb(picture)).save(copy, "JPEG" if jpeg else "PNG", quality=95)
+        Image.fromarray(_upright_rgb(picture, content)).save(copy, "JPEG" if jpeg else "PNG", quality=95)
         return copy.getvalue(), suffix
 
 
@@ -66,6 +68,12 @@ def _opened(path: Path, digest: str | None = None) -> Iterator[tuple[Image.Image
             picture = Image.open(io.BytesIO(content), formats=_FORMATS)
         if picture.width * picture.height > MAX_PIXELS:
             raise too_large
+        # Only the layout of the stored pixels tells, and Pillow forgets that once it loads them.
+        picture.info[_DEEP_COLOUR] = (
+            picture.mode[:3] == "RGB"
+            and any(";16" in str(tile[3]) for tile in picture.tile[:1])
+            and picture.format != "BMP"
+        )
         yield picture, content
     except FileNotFoundError as error:
         raise ImageError(f"{path}: no such file. If it has moved, `fieldpick add` its new folder.") from error
@@ -88,15 +96,23 @@ def _orientation(picture: Image.Image) -> int:
     return int(tag) if tag in range(2, 9) else 1
 
 
-def _upright_rgb(picture: Image.Image) -> np.ndarray:
+def _upright_rgb(picture: Image.Image, content: bytes) -> np.ndarray:
+    if picture.info.get(_DEEP_COLOUR):  # Pillow keeps only the high byte, which leaves 12-bit pictures almost black
+        deep = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
+        if deep is None:
+            raise ValueError("its pixels are damaged")
+        return _eight_bits(cv2.cvtColor(deep, cv2.COLOR_BGR2RGB))
     ImageOps.exif_transpose(picture, in_place=True)
-    if picture.mode in _DEEP_MODES:
-        # Pillow would clip these at 255. Sensors fill 8 to 16 bits, so scale by the depth in use.
-        values = np.nan_to_num(np.asarray(picture, np.float32)).clip(0)
-        peak = float(values.max())
-        depths = (1, 255, 1023, 4095, 16383, 65535) if picture.mode == "F" else (255, 1023, 4095, 16383, 65535)
-        white = next((depth for depth in depths if peak <= depth), peak)
-        picture = Image.fromarray((values * (255 / white)).round().astype(np.uint8))
+    if picture.mode in _DEEP_MODES:  # Pillow would clip these at 255
+        picture = Image.fromarray(_eight_bits(np.nan_to_num(np.asarray(picture)).clip(0)))
     elif picture.mode == "P":
         picture = picture.convert("RGBA")
     return np.asarray(picture if picture.mode == "RGB" else picture.convert("RGB"))
+
+
+def _eight_bits(values: np.ndarray) -> np.ndarray:
+    """Sensors fill 8 to 16 bits, so scale by the depth in use."""
+    peak = float(values.max())
+    depths = (1,) * (values.dtype.kind == "f") + (255, 1023, 4095, 16383, 65535)
+    white = next((depth for depth in depths if peak <= depth), peak)
+    return (values * np.float32(255 / white)).round().astype(np.uint8)

@@ -74,13 +74,14 @@ class Ranking:
         self._counted = ~np.concatenate([one.excused for _, one in present], 1)[:, order]
 
     def precision(self, repeats: np.ndarray | None = None) -> np.ndarray:
-        """(thresholds,) AP from 0 to 1, with each image counted `repeats` times. NaN with no object to find."""
+        """(thresholds,) AP from 0 to 1, with each image counted `repeats` times, which is over 0."""
+        slack = 0 if repeats is None else 1e-9  # sums of fractions may fall just short of full recall
         repeats = np.ones(len(self.objects)) if repeats is None else repeats
         total, weights = self.objects @ repeats, repeats[self._images]
-        averages = np.full(len(THRESHOLDS), np.nan)
-        for row in range(len(THRESHOLDS) if total else 0):
-            at = np.flatnonzero(self._hits[row] & (weights > 0))
+        averages = np.empty(len(THRESHOLDS))
+        for row in range(len(THRESHOLDS)):
+            at = np.flatnonzero(self._hits[row])
             hits, tries = np.cumsum(weights[at]), np.cumsum(weights * self._counted[row])[at]
             best = np.append(np.maximum.accumulate((hits / tries)[::-1])[::-1], 0)
-            averages[row] = best[np.searchsorted(hits / total, _RECALLS)].mean()
+            averages[row] = best[np.searchsorted(hits / total, _RECALLS - slack)].mean()
         return averages

@@ -23,12 +23,12 @@ def summarise(
     rankings = {name: Ranking([image.get(name) for image in matchings]) for name in classes if counts[name]}
     scores = 100 * np.array([ranking.precision() for ranking in rankings.values()])
     distinct, members = np.unique(groups, return_inverse=True)
-    draws = np.random.default_rng(0).multinomial(len(distinct), np.full(len(distinct), 1 / len(distinct)), _RESAMPLES)
-    # (resamples, classes, thresholds), masked where a resample holds no object of the class
-    again = 100 * np.ma.masked_invalid([[one.precision(draw[members]) for one in rankings.values()] for draw in draws])
+    # Rubin's Bayesian bootstrap: groups are weighted, never dropped, so a rare class stays in every mean.
+    draws = np.random.default_rng(0).dirichlet(np.ones(len(distinct)), _RESAMPLES)
+    again = 100 * np.array([[one.precision(draw[members]) for one in rankings.values()] for draw in draws])
 
-    def interval(values: np.ma.MaskedArray) -> Interval | None:
-        low, high = np.percentile(values.compressed(), (2.5, 97.5)).round(1).tolist()
+    def interval(values: np.ndarray) -> Interval | None:
+        low, high = np.percentile(values, (2.5, 97.5)).round(1).tolist()
         return (low, high) if len(distinct) > 1 else None
 
     per_class = dict.fromkeys(classes, ClassScore(0, False, None, None, None))

@@ -60,17 +60,27 @@ def train(space: Workspace, name: str, minutes: float | None, seed: int, started
         )
         first = saved = time.monotonic()
 
-        def reached(steps: int) -> float:
-            nonlocal saved
-            now = time.monotonic()
-            share = passed + (1 - passed) * (now - first) / max(start + seconds - first, 1e-3)
-            reach(now - start)
-            if now - saved > _SAVE_EVERY and share < 1:
-                saved = now
-                save_model(unfinished, name, model, {**about, "passed": share})
-            return share if steps else passed
+        def share() -> float:
+            return passed + (1 - passed) * (time.monotonic() - first) / max(start + seconds - first, 1e-3)
 
-        steps = fit(model.network, model.losses(lesson, reader, np.random.default_rng([seed, len(examples)])), reached)
+        def save() -> None:
+            nonlocal saved
+            saved = time.monotonic()
+            save_model(unfinished, name, model, {**about, "passed": min(share(), 0.99)})
+
+        def reached(steps: int) -> float:
+            reach(time.monotonic() - start)
+            if time.monotonic() - saved > _SAVE_EVERY:
+                save()
+            return share() if steps else passed
+
+        try:
+            steps = fit(
+                model.network, model.losses(lesson, reader, np.random.default_rng([seed, len(examples)])), reached
+            )
+        except KeyboardInterrupt:
+            save()
+            raise
 
     id, objects = len(store.rounds.all()) + 1, sum(len(one.targets) for _, one in examples)
     save_model(space.model_file(id), name, model, about)

@@ -1,0 +1,83 @@
+"""Files as people and their tools make them."""
+
+import json
+from contextlib import contextmanager
+
+import numpy as np
+from hypothesis import strategies as st
+from PIL import Image
+from pycocotools import mask as coco_mask
+
+from fieldpick.labels import Annotation, Box, ImageLabels, Polygon
+from fieldpick.labels.raster import Cutout, rasterise, to_bitmap
+
+WIDTH, HEIGHT = 48, 36
+
+
+def photo(path, seed=0, size=(64, 48), **options):
+    """Smooth noise, unlike that of any other seed."""
+    coarse = np.random.default_rng(seed).integers(256, size=(6, 8, 3), dtype=np.uint8)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(coarse).resize(size, Image.Resampling.BICUBIC).save(path, **options)
+    return path
+
+
+def photos(folder, count, first=0):
+    return [photo(folder / f"p{seed}.jpg", seed) for seed in range(first, first + count)]
+
+
+def shape(label="weed", points=((5, 5), (30, 6), (20, 30)), **others):
+    return {"label": label, "points": [list(point) for point in points], "shape_type": "polygon", **others}
+
+
+def labelme(image, *shapes, **others):
+    with Image.open(image) as picture:
+        size = {"imageWidth": picture.width, "imageHeight": picture.height}
+    file = image.with_suffix(".json")
+    file.write_text(json.dumps({"shapes": shapes, "imagePath": image.name, **size, **others}))
+    return file
+
+
+@contextmanager
+def editing(file):
+    content = json.loads(file.read_text())
+    yield content
+    file.write_text(json.dumps(content, indent=2))
+
+
+def draw(file, *shapes):
+    with editing(file) as content:
+        content["shapes"] = shapes
+
+
+def tick(file, flag="reviewed"):
+    with editing(file) as content:
+        content["flags"][flag] = True
+
+
+def pixels(one, width=WIDTH, height=HEIGHT):
+    return rasterise(one.parts, width, height).within(0, 0, width, height)
+
+
+def encoded(mask):
+    return coco_mask.encode(np.asfortranarray(mask, np.uint8))
+
+
+def blobs(seed):
+    """A mask with holes and several parts."""
+    rng = np.random.default_rng(seed)
+    return np.kron(rng.random((HEIGHT // 3, WIDTH // 3)) < rng.uniform(0.05, 0.9), np.ones((3, 3), bool))
+
+
+_x, _y = (
+    st.integers(-50, WIDTH * 10 + 50).map(lambda n: n / 10),
+    st.integers(-50, HEIGHT * 10 + 50).map(lambda n: n / 10),
+)
+masks = st.integers(0, 10**6).map(blobs)
+polygons = st.lists(st.tuples(_x, _y), min_size=3, max_size=8).map(lambda points: Polygon(sum(points, ())))
+boxes = st.builds(lambda x, y, w, h: Box(x, y, x + w, y + h), _x, _y, st.integers(1, 30), st.integers(1, 30))
+bitmaps = masks.map(lambda mask: to_bitmap(Cutout(0, 0, mask)))
+parts = st.lists(polygons | boxes | bitmaps, min_size=1, max_size=3).map(tuple)
+names = st.sampled_from(["soy", "Grauschimmel ü", "雑草", 'a,"b"', "=1+1"])
+annotations = st.builds(Annotation, names, parts, st.none() | st.sampled_from([0.0, 0.25, 1.0]), st.booleans())
+image_labels = st.lists(annotations, max_size=4).map(lambda objects: ImageLabels(WIDTH, HEIGHT, tuple(objects)))
