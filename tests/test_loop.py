@@ -104,8 +104,8 @@ def test_a_pool_larger_than_the_cache_goes_through_the_funnel(trained, tmp_path)
 
 def test_the_report_is_one_file_in_which_users_text_stays_text(trained, tmp_path):
     hostile = "<img src=x onerror=alert(1)>"
-    trained.add(photo(tmp_path / f"{hostile}.jpg"), new_classes=["<script>"])
-    trained.pick(99, strategy="random", split="pool")
+    trained.add(photo(tmp_path / f"{hostile}.jpg"), split="val", new_classes=["<script>"])
+    trained.pick(9, split="val")
     page = trained.report().read_text()
     assert hostile not in page and "<script>" not in page and "&lt;script&gt;" in page and "&lt;img src=x" in page
     assert all(source.startswith("data:") for source in re.findall(r'(?:src|href)="([^"]*)', page))

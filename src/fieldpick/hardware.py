@@ -1,5 +1,7 @@
 """Which device runs the networks, and at what precision."""
 
+import ctypes
+import platform
 from dataclasses import dataclass
 
 import torch
@@ -23,8 +25,17 @@ def choose_hardware(device: str = "auto", precision: str = "auto") -> Hardware:
         device = next(name for name, found in present.items() if found)
     elif not present[device]:
         raise InputError(f'PyTorch finds no {device} device here. Set device = "auto" in fieldpick.toml.')
+    _keep_freed_memory()
     half = _has_bf16(device) if precision == "auto" else precision == "bf16"
     return Hardware(torch.device(device), torch.bfloat16 if half else torch.float32)
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands each layer's output back to the system, and faulting it in again is slow."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt, trim_threshold, mmap_threshold = ctypes.CDLL(None).mallopt, -1, -3
+        mallopt(trim_threshold, 256 << 20)
+        mallopt(mmap_threshold, 32 << 20)
 
 
 def _has_bf16(device: str) -> bool:

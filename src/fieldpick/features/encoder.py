@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise, product
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -39,6 +39,7 @@ class Encoder:
     def __init__(self, source: str, hardware: Hardware) -> None:
         self.hardware = hardware
         self.folder = _locate(source)
+        self._positions = lru_cache(16)(self._resampled_positions)
         try:
             self.config = json.loads((self.folder / "config.json").read_bytes())
             self.depth: int = self.config["hidden_size"]
@@ -76,10 +77,19 @@ class Encoder:
         resized = [cv2.resize(crop, (columns * patch, rows * patch), interpolation=cv2.INTER_AREA) for crop in crops]
         pixels = torch.from_numpy(np.stack(resized)).to(self.hardware.device)
         mean, spread = torch.tensor([[123.7, 116.3, 103.5], [58.4, 57.1, 57.4]], device=pixels.device)
-        tokens = self._network.forward_features(((pixels - mean) / spread).permute(0, 3, 1, 2).to(self.hardware.dtype))
-        patches = tokens[:, -rows * columns :].float().unflatten(1, (rows, columns))
+        network, scaled = self._network, ((pixels - mean) / spread).permute(0, 3, 1, 2).to(self.hardware.dtype)
+        tokens = network.patch_embed(scaled).flatten(1, 2) + self._positions(rows, columns)
+        first = (network.cls_token + network.pos_embed[:, :1]).expand(len(tokens), -1, -1)
+        tokens = network.norm(network.blocks(torch.cat([first, tokens], 1)))
+        patches = tokens[:, 1:].float().unflatten(1, (rows, columns))
         steps = patches.abs().amax(-1, keepdim=True).clamp_min(1e-6) / 127
         return (patches / steps).round().to(torch.int8).cpu().numpy(), steps.cpu().numpy()
+
+    def _resampled_positions(self, rows: int, columns: int) -> Tensor:
+        """As DINOv2 was trained: without the smoothing that timm would add."""
+        grid = self._network.pos_embed[:, 1:].unflatten(1, self._network.patch_embed.grid_size).permute(0, 3, 1, 2)
+        resampled = nn.functional.interpolate(grid.float(), (rows, columns), mode="bicubic")
+        return resampled.flatten(2).transpose(1, 2).to(grid.dtype)
 
     @cached_property
     def _network(self) -> Any:

@@ -75,7 +75,7 @@ class ImageLabels:
         return replace(self, objects=objects)
 
 
-CONFIDENT = 0.35  # from this certainty up, keeping an object saves more work than it makes
+CONFIDENT = 0.4  # from this certainty up, keeping an object saves more work than it makes
 IGNORE_LABEL = "__ignore__"  # the label of a region that is ignored for every class
 
 

@@ -1,5 +1,6 @@
 """The one training loop. It runs to the clock, so the schedule ends when the time does."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 import torch
@@ -7,14 +8,15 @@ from torch import Tensor, nn
 
 _RATE = 1e-2
 _DECAY = 0.05
-_MUON = True
 _WARM_UP_STEPS = 15
+_TURNS = 4
 
 
 def fit(network: nn.Module, losses: Iterator[Tensor], reached: Callable[[int], float]) -> int:
     """Take steps until `reached(steps)`, the share of the schedule that has passed, is 1. Returns the steps."""
+    network.to(memory_format=torch.channels_last)
     hidden = [module.weight for module in network.modules() if isinstance(module, nn.Conv2d)]
-    hidden = [weight for weight in hidden if min(len(weight), weight[0].numel()) >= 16 and _MUON]
+    hidden = [weight for weight in hidden if min(len(weight), weight[0].numel()) >= 16]
     others = [weight for weight in network.parameters() if not any(weight is one for one in hidden)]
     groups = [
         {"params": [weight for weight in others if weight.ndim > 1], "weight_decay": _DECAY},
@@ -44,25 +46,36 @@ class _Muon:
     """
 
     def __init__(self, weights: Iterable[Tensor]) -> None:
-        self.momenta = {weight: torch.zeros_like(weight) for weight in weights}
+        self._momenta = {weight: torch.zeros_like(weight) for weight in weights}
 
     @torch.no_grad()
     def step(self, rate: float) -> None:
-        for weight, momentum in self.momenta.items():
-            if weight.grad is None:
-                continue
-            momentum.lerp_(weight.grad, 0.1)
-            rows = weight.grad.lerp(momentum, 0.9).permute(0, 2, 3, 1)
-            update = _orthogonal(rows.flatten(1)).reshape(rows.shape).permute(0, 3, 1, 2)
-            size = 0.2 * max(len(weight), weight[0].numel()) ** 0.5  # as large as Adam's steps
-            weight.mul_(1 - rate * _DECAY).add_(update, alpha=-rate * size)
+        by_rank = defaultdict(list)
+        for weight, momentum in self._momenta.items():
+            if weight.grad is not None:
+                momentum.lerp_(weight.grad, 0.1)
+                by_rank[len(wide := _wide(weight.grad.lerp_(momentum, 0.9)))].append((weight, wide))
+        for pairs in by_rank.values():
+            whiteners = _whiteners(torch.stack([wide @ wide.T for _, wide in pairs]))
+            for (weight, wide), whitener in zip(pairs, whiteners, strict=True):
+                size = 0.2 * wide.shape[1] ** 0.5  # as large as Adam's steps
+                _wide(weight).addmm_(whitener, wide, beta=1 - rate * _DECAY, alpha=-rate * size)
 
 
-def _orthogonal(matrix: Tensor) -> Tensor:
-    if len(matrix) > matrix.shape[1]:
-        return _orthogonal(matrix.T).T
-    matrix = (matrix / (matrix.norm() + 1e-7)).bfloat16()
-    for _ in range(4):
-        gram = matrix @ matrix.T
-        matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), matrix, beta=3.4445)
-    return matrix
+def _wide(weight: Tensor) -> Tensor:
+    """A view of a channels-last kernel as a matrix with no more rows than columns."""
+    matrix = weight.permute(0, 2, 3, 1).view(len(weight), -1)
+    return matrix if len(matrix) <= matrix.shape[1] else matrix.T
+
+
+def _whiteners(grams: Tensor) -> Tensor:
+    """For each G = M M', the W that makes W M nearly orthogonal. Newton-Schulz on G spares the wide products."""
+    squares = grams.diagonal(0, 1, 2).sum(1)[:, None, None] + 1e-14
+    identity = torch.eye(grams.shape[1], device=grams.device)
+    grams, whiteners = grams / squares, identity * squares.rsqrt()
+    for turn in range(_TURNS):
+        factor = torch.baddbmm(grams, grams, grams, beta=-4.775, alpha=2.0315).add_(identity, alpha=3.4445)
+        whiteners = factor @ whiteners
+        if turn < _TURNS - 1:
+            grams = factor @ grams @ factor
+    return whiteners

@@ -13,6 +13,7 @@ from fieldpick.store.images import Entry
 _FRAME = re.compile(r"(.*?)(?:frame|(?<![a-z])f)[ _-]?(\d+)", re.IGNORECASE)
 _MOST_BITS_APART = 6
 _TWIN_COSINE = 0.88
+_STRATA = 12
 _CHUNK = 256
 
 
@@ -45,6 +46,16 @@ class Likeness:
         if self._points is not None:
             near |= self._points[rows] @ self._points.T > np.minimum(self._limits[rows, None], self._limits)
         return near
+
+    def strata(self, rng: np.random.Generator) -> np.ndarray:
+        """(count,) which of a few kinds of scene each image is, by k-means. Without embeddings there is one kind."""
+        if self._points is None:
+            return np.zeros(self.count, int)
+        centres = self._points[rng.permutation(self.count)[:_STRATA]]
+        for _ in range(10):
+            strata = (self._points @ centres.T).argmax(1)
+            centres = directions(np.eye(len(centres), dtype=np.float32)[strata].T @ self._points, np.zeros(1))
+        return strata
 
     def around(self, rows: np.ndarray) -> np.ndarray:
         """(count,) bool: near any of `rows`."""

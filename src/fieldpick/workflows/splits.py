@@ -103,16 +103,16 @@ def assign(entries: Sequence[Entry], likeness: Likeness, shares: Mapping[str, fl
     free &= splits == "pool"
     taken = ~free & (splits != "gap")
     # A long group, such as a video, is cut into blocks; what borders a held-out block becomes a gap.
-    longest = max(4, min(len(entries) // 40, 40))
+    longest = max(4, min(len(entries) // 70, 30))
     whole = likeness.groups(np.flatnonzero(free))
     blocks = [block for group in whole for block in np.array_split(group, -(-len(group) // longest))]
     for block in blocks:
         groups[block] = block[0]
     rng = np.random.default_rng(int(min(entry.image.digest for entry in entries)[:12], 16))
+    strata, gaps = likeness.strata(rng), -(-int((splits == "gap").sum()) // max(len(shares), 1))
     for split, share in shares.items() if len(entries) >= _FEWEST else ():
-        gaps = int((splits == "gap").sum()) if split == next(iter(shares)) else 0
         room = min(int(share * len(entries)) - int((splits == split).sum()) - gaps, max(1, int(2 * share * new)))
-        for index in rng.permutation(len(blocks)):
+        for index in _in_proportion(blocks, strata, free, rng):
             if room <= 0:
                 break
             block = blocks[index][:room]
@@ -126,3 +126,17 @@ def assign(entries: Sequence[Entry], likeness: Likeness, shares: Mapping[str, fl
                 free &= ~around
                 room -= cost
     return splits.tolist(), groups
+
+
+def _in_proportion(
+    blocks: Sequence[np.ndarray], strata: np.ndarray, free: np.ndarray, rng: np.random.Generator
+) -> list[int]:
+    """The free blocks in a random order, any start of which holds each kind of scene in about its share."""
+    sizes, drawn, turns = np.bincount(strata[free]), np.zeros(strata.max() + 1), {}
+    for index in rng.permutation(len(blocks)).tolist():
+        block = blocks[index]
+        if free[block].all():
+            stratum = strata[block[0]]
+            turns[index] = (drawn[stratum] + rng.random() * len(block)) / sizes[stratum]
+            drawn[stratum] += len(block)
+    return sorted(turns, key=turns.__getitem__)

@@ -11,7 +11,6 @@ from fieldpick.models.field.network import STRIDES, anchors, class_boxes, class_
 
 _NEAR = 4  # cells along the side of the block, around an object's centre, that may answer for it
 _ANSWERS = 6
-_FOCAL = 0
 _BOX = 2.5
 _FIND = 0.7
 _NAME = 0.5
@@ -79,8 +78,6 @@ def detection_loss(
     slots = rows * logits.shape[1] + matches.cells
     wanted = logits.new_zeros(logits.numel()).scatter_reduce_(0, slots, matches.quality, "amax").view_as(logits)
     finding = functional.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
-    if _FOCAL:
-        finding = finding * (logits.sigmoid() - wanted).abs() ** _FOCAL * 2
     emphasis = torch.ones_like(wanted).flatten().scatter_(0, slots, weights[labels]).view_as(wanted)
     finding = (finding * emphasis * (counted | (wanted > 0))).sum()
     present = logits.new_zeros(logits.numel(), len(weights)).index_put_((slots, labels), logits.new_ones(()))[slots]

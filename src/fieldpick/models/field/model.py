@@ -23,8 +23,8 @@ from fieldpick.models.field.runner import Runner
 
 _CELLS_PER_BATCH = 6_400
 _MASKS_PER_BATCH = 32
-_FIT = 0.7  # the mask head's say in an object's certainty, against the detector's
-_POW = 1
+_FIT = 0.6  # the mask head's say in an object's certainty, against the detector's
+_NAMING = 0.6  # a doubt about the class counts for less than a doubt about the object
 
 
 @dataclass(frozen=True)
@@ -158,7 +158,7 @@ class FieldModel:
 
 def _certainty(found: Proposals, presence: Tensor) -> Tensor:
     """(N, classes) that there is such an object, well outlined."""
-    return presence[:, None] * found.chances**_POW
+    return presence[:, None] * found.chances**_NAMING
 
 
 def _detections(found: Proposals, presence: Tensor, view: View) -> Detections:

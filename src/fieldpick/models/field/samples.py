@@ -18,7 +18,6 @@ _CELLS_PER_BATCH = 3_200
 _MINIATURE = 112
 _POINTS = 64
 _DIRECTIONS = np.array([np.cos(np.arange(16) * np.pi / 8), np.sin(np.arange(16) * np.pi / 8)])
-_FLIP = 0.0
 _AIM = 0.5
 IGNORED = -1
 
@@ -139,13 +138,8 @@ def _crop(
     def cut(grid: np.ndarray, unit: int) -> np.ndarray:
         return Cutout(0, 0, grid).within(*(unit * edge for edge in (left, top, left + shape[1], top + shape[0])))
 
-    pixels, codes, steps = cut(features.pixels, CELL), cut(features.codes, 1), cut(features.steps, 1)
-    if rng.random() < _FLIP:
-        pixels, codes, steps = cv2.flip(pixels, 1), codes[:, ::-1], steps[:, ::-1]
-        boxes[:, [0, 2]] = shape[1] * CELL - boxes[:, [2, 0]]
-        matrix = np.array([[-1, 0, shape[1] * CELL], [0, 1, 0], [0, 0, 1]]) @ matrix
     return Sample(
-        Features(pixels, codes, steps),
+        Features(cut(features.pixels, CELL), cut(features.codes, 1), cut(features.steps, 1)),
         boxes,
         np.where(sliver, IGNORED, outlines.labels[seen]),
         [outlines.miniatures[row] for row in seen],
