@@ -161,3 +161,68 @@ def test_an_export_never_overwrites_someones_work(project, field, tmp_path):
 def test_real_pools(project, shared, name, images, objects):
     result = project.add(shared / "data" / name / "pool")
     assert (result.added, result.labelled, sum(project.status().objects.values())) == (images, images, objects)
+
+
+def coco_of(file, images, labelled):
+    content = {
+        "images": [{"id": name, "file_name": name} for name in images],
+        "categories": [{"id": 1, "name": "weed"}],
+        "annotations": [{"image_id": name, "category_id": 1, "bbox": [x, 1, 9, 9]} for x, name in enumerate(labelled)],
+    }
+    file.write_text(json.dumps(content))
+    return file
+
+
+def test_two_labellers_files_that_each_list_every_image_add_up(project, tmp_path):
+    names = [path.name for path in photos(tmp_path, 4)]
+    project.add(coco_of(tmp_path / "a.json", names, names[:2]))
+    project.add(coco_of(tmp_path / "b.json", names, names[2:]))
+    assert project.status().objects == {"weed": 4}
+
+
+def test_labels_of_a_deleted_image_do_not_land_on_its_namesake(project, tmp_path):
+    photo(tmp_path / "in" / "north" / "2.jpg", 1)
+    photo(tmp_path / "in" / "south" / "1.jpg", 2)
+    coco_of(tmp_path / "in" / "a.json", ["north/1.jpg"], ["north/1.jpg"])
+    assert "north/1.jpg" in project.add(tmp_path / "in").notes[0] and not project.labels()
+
+
+def test_two_copies_with_different_labels_do_not_take_turns(project, tmp_path):
+    names = [photo(tmp_path / "in" / name).name for name in ("a.jpg", "b.jpg")]
+    coco_of(tmp_path / "in" / "a.json", names, names)
+    assert [project.add(tmp_path / "in").labelled for _ in range(2)] == [1, 0]
+
+
+def test_points_alone_are_not_bare_soil(project, tmp_path):
+    labelme(photo(tmp_path / "in" / "a.jpg"), shape(points=[(3, 3)], shape_type="point"))
+    assert "only lines or points" in project.add(tmp_path / "in").notes[0] and not project.labels()
+
+
+def test_a_class_can_be_merged_or_ignored_and_brought_back(project, field):
+    project.add(field)
+    before = project.status().objects
+    project.collect(rename={"dock": "thistle", "grass": "__ignore__"})
+    assert project.status().objects == {"crop": before["crop"], "thistle": before["thistle"] + before["dock"]}
+    assert {one.label for labels in project.labels().values() for one in labels.targets} == {"crop", "thistle"}
+    project.collect(new_classes=["dock", "grass"])
+    assert project.status().objects == before
+
+
+def test_a_test_folder_added_after_its_train_folder_is_held_out(project, tmp_path):
+    project.add(photos(tmp_path / "other" / "test", 1, first=9)[0].parent)
+    project.add(photos(tmp_path / "set" / "train", 2)[0].parent)
+    project.add(photos(tmp_path / "set" / "test", 2, first=5)[0].parent)
+    assert {split: counts["unlabelled"] for split, counts in project.status().splits.items()} == {"pool": 3, "test": 2}
+
+
+def test_an_image_that_changed_split_is_exported_once(project, tmp_path):
+    for image in (images := photos(tmp_path / "in", 2)):
+        labelme(image, shape())
+    project.add(images)
+    project.export(tmp_path / "out", "labelme")
+    project.add(images[0], split="val")
+    project.export(tmp_path / "out", "labelme")
+    assert {str(file.relative_to(tmp_path / "out")) for file in (tmp_path / "out").rglob("*.json")} == {
+        "train/p1.json",
+        "val/p0.json",
+    }

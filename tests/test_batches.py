@@ -4,7 +4,7 @@ import shutil
 import pytest
 from helpers import draw, editing, photo, photos, shape, tick
 
-from fieldpick import InputError
+from fieldpick import InputError, Project
 from fieldpick.labels import Annotation, ImageLabels, Polygon
 from fieldpick.store import STORE_FILE
 
@@ -127,6 +127,42 @@ def test_images_of_one_name_keep_their_own_labels(project, tmp_path):
 
 def test_no_image_is_out_twice(project, batch):
     rest = project.pick(99, strategy="random")
-    assert len({one.path for one in batch.images + rest.images}) == 8 and "Only 4" in rest.notes[0]
+    assert len({one.path for one in batch.images + rest.images}) == 8 and "Only 4" in " ".join(rest.notes)
     with pytest.raises(InputError, match="left to pick"):
         project.pick(1, strategy="random")
+
+
+def test_an_image_that_a_returned_coco_file_only_lists_keeps_waiting(trained, prelabelled, tmp_path):
+    images = [{"id": row, "file_name": f"{one.file.stem}.jpg"} for row, one in enumerate(prelabelled.images)]
+    annotations = [{"image_id": 0, "category_id": 1, "bbox": [1, 1, 9, 9]}]
+    content = {"images": images, "categories": [{"id": 1, "name": "crop"}], "annotations": annotations}
+    (tmp_path / "back.json").write_text(json.dumps(content))
+    result = trained.collect(tmp_path / "back.json")
+    assert (result.labelled, result.waiting) == (1, 2)
+
+
+def test_accepting_unchanged_spares_an_older_batch(project, batch):
+    project.pick(2, strategy="random")
+    result = project.collect(accept_unchanged=True)
+    assert (result.labelled, result.waiting) == (2, 4) and "2 blank images" in result.notes[0]
+
+
+def test_an_old_skip_does_not_remove_newer_labels(project, batch, tmp_path):
+    tick(copy := shutil.copy(batch.images[0].file, tmp_path / "old.json"), "skip")
+    draw(batch.images[0].file, shape())
+    project.collect()
+    assert project.collect(copy).skipped == 0 and project.status().objects["weed"] == 1
+
+
+def test_a_batch_made_after_the_backup_is_not_lost(project, tmp_path):
+    photo(tmp_path / "in" / "a.tif")
+    project.add(tmp_path / "in")
+    backup = (project.path / STORE_FILE).read_bytes()
+    batch = project.pick(1, strategy="random")
+    draw(batch.images[0].file, shape())
+    project.close()
+    (project.path / STORE_FILE).write_bytes(backup)
+    restored = Project(project.path)
+    assert "not a batch of this store" in restored.collect().notes[0]
+    assert restored.pick(1, strategy="random").batch.name == "002"
+    assert restored.add(batch.batch).added == 0 and list(restored.labels()) == [tmp_path / "in" / "a.tif"]

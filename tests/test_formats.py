@@ -131,5 +131,5 @@ def test_labelme_hands_back_what_only_it_understands(tmp_path):
     (tmp_path / "a.json").write_text(json.dumps({"shapes": shapes, "flags": {"rain": True}, "plot": 7}))
     (record,) = read_labels(tmp_path / "a.json").records
     after = json.loads(written("labelme", record.labels, tmp_path).read_text())
-    assert (after["flags"], after["plot"], after["shapes"][1]) == ({"rain": True}, 7, line)
+    assert (after["flags"], after["plot"]) == ({"rain": True}, 7) and line.items() <= after["shapes"][1].items()
     assert shapes[0].items() <= after["shapes"][0].items()

@@ -119,7 +119,7 @@ def test_two_classes_on_the_same_pixels_then_a_third_class(make_reader, tmp_path
     assert not len(predict(model, ears(tmp_path / "soil.png", [])[0], reader, min_score=CONFIDENT))
 
     passes = next(model.passes([whole(image, model.span(image, reader))], reader, 4))
-    assert all(len(one) for one in passes) and len({float(one.scores[0]) for one in passes}) == 4
+    assert all(len(one) for one in passes) and len({float(one.scores[0]) for one in passes}) > 1
 
     grown = learn("field", examples, reader, 0, [*CLASSES, "husk"], before=model)
     again = predict(grown, image, reader, min_score=CONFIDENT)

@@ -32,6 +32,8 @@ def test_every_version_is_kept_and_the_last_counts(versions):
     with tempfile.TemporaryDirectory() as folder:
         store, id = store_with_image(folder)
         for labels in versions:
+            for one in labels.objects:
+                store.labels.add_class(one.label)
             store.labels.save(id, labels, "test")
         store.close()
         store = Store(Path(folder))

@@ -147,7 +147,7 @@ class Project:
     def train(self, *, model: str = "field", minutes: float | None = None, seed: int = 0) -> Training:
         """Train on every label in the pool, starting from the last model."""
         started = time.monotonic()
-        _check_training(minutes, seed)
+        check_training(minutes, seed)
         from fieldpick.workflows.training import train
 
         with self._space.exclusive():
@@ -176,13 +176,13 @@ class Project:
         from fieldpick.workflows.picking import check_options, pick
 
         check_options(count, strategy, to)
-        _check_training(minutes, seed)
+        check_training(minutes, seed)
         labels, training, evaluation = self._space.store.labels, None, None
         with self._space.exclusive():
             collected = self.collect(accept_unchanged=accept_unchanged, new_classes=new_classes, rename=rename)
             if self._space.store.has_new_labels():
                 training = self.train(minutes=minutes, seed=seed)
-            if self._space.store.rounds.last() and any(labels.object_counts("val").values()):
+            if self._space.store.rounds.last() and labels.has_objects("val"):
                 evaluation = self.evaluate()
             batch = pick(self._space, count, strategy, to, None, seed)
         return replace(batch, collected=collected, training=training, evaluation=evaluation)
@@ -239,7 +239,7 @@ def _check(kind: str, value: str | None, *options: str) -> None:
         choose(kind, value, dict.fromkeys(options))
 
 
-def _check_training(minutes: float | None, seed: int) -> None:
+def check_training(minutes: float | None, seed: int) -> None:
     if minutes is not None and not 0 < minutes <= _LONGEST_MINUTES:
         raise InputError(f"Cannot train for {minutes} minutes. Give more than 0 and at most {_LONGEST_MINUTES:,}.")
     _check_seed(seed)

@@ -6,7 +6,7 @@ from pathlib import Path
 from fieldpick.demo.field import draw_field
 from fieldpick.errors import InputError
 from fieldpick.progress import SILENT, Progress
-from fieldpick.project import Project
+from fieldpick.project import Project, check_training
 from fieldpick.report import write_report
 from fieldpick.results import Comparison
 from fieldpick.workflows import splits
@@ -27,6 +27,7 @@ def run_demo(
     progress: Progress = SILENT,
 ) -> Comparison:
     """Three rounds of each strategy, with the same model and the same `minutes` of training a round."""
+    check_training(minutes, seed)
     folder = Path(out).expanduser().resolve()
     sets = existing([data]) if data else [folder / "field"]
     _clear(folder)
@@ -44,9 +45,7 @@ def run_demo(
         if not project.add(sets).labelled:
             raise InputError(f"{data}: no labels found. The demo needs a set labelled in COCO or LabelMe.")
     splits.settle_for_training(source, [])
-    held_out = next(
-        (split for split in ("test", "val") if any(source.store.labels.object_counts(split).values())), None
-    )
+    held_out = next((split for split in ("test", "val") if source.store.labels.has_objects(split)), None)
     pool = len(source.store.images.all(split="pool", state="labelled"))
     if held_out is None or pool < 12:
         raise InputError(

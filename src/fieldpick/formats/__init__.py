@@ -28,6 +28,10 @@ class Reading:
     classes: list[str] = field(default_factory=list)  # in the file's order, where it lists them
     notes: list[str] = field(default_factory=list)
 
+    def only_lists(self, record: Record) -> bool:
+        """Whether the image may be here with no object just because nobody has looked at it."""
+        return not (self.one_image or record.labels.objects or record.reviewed)
+
 
 @dataclass(frozen=True)
 class Format:

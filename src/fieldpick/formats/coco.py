@@ -10,7 +10,7 @@ from pycocotools import mask as coco_mask
 
 from fieldpick.formats import Reading, Record
 from fieldpick.formats.fields import certainty, class_name, coordinates, others, reading, side
-from fieldpick.labels import Annotation, Bitmap, Box, ImageLabels, Polygon, Shape, bounds
+from fieldpick.labels import IGNORE_LABEL, Annotation, Bitmap, Box, ImageLabels, Polygon, Shape, bounds
 from fieldpick.labels.raster import from_runs, image_rle, ring, to_bitmap, unpack_runs
 
 _NAME = "coco"
@@ -59,7 +59,13 @@ def read(path: Path, content: dict[str, Any]) -> Reading:
             own = others(entry, _OBJECT_KEYS)
             extra = {_NAME: own} if own else {}
             objects[image].append(
-                Annotation(names[category], parts, certainty(entry.get("score")), crowd and not from_cvat, extra)
+                Annotation(
+                    names[category],
+                    parts,
+                    certainty(entry.get("score")),
+                    (crowd and not from_cvat) or names[category] == IGNORE_LABEL,
+                    extra,
+                )
             )
     records = []
     for key, image in images.items():
@@ -96,7 +102,7 @@ def write(records: Iterable[Record], classes: Sequence[str], notes: list[str]) -
         size = {"width": labels.width, "height": labels.height}
         tick = {} if record.reviewed is None else {"reviewed": record.reviewed}
         images.append({**labels.extra.get(_NAME, {}), "id": number, "file_name": record.image, **size, **tick})
-        if labels.extra.get("labelme", {}).get("shapes"):
+        if labels.strokes:
             notes.append("COCO cannot hold lines and points, so they were left out.")
         for one in labels.objects:
             place = {

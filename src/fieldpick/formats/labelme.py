@@ -4,9 +4,9 @@ import base64
 import io
 import json
 import math
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -15,7 +15,7 @@ from PIL import Image
 
 from fieldpick.formats import Reading, Record
 from fieldpick.formats.fields import certainty, class_name, coordinates, others, reading, side
-from fieldpick.labels import IGNORE_LABEL, Annotation, Bitmap, Box, ImageLabels, Polygon, Shape
+from fieldpick.labels import IGNORE_LABEL, Annotation, Bitmap, Box, ImageLabels, Polygon, Shape, Stroke
 from fieldpick.labels.raster import Cutout, bitmap_pixels, to_bitmap
 
 _NAME = "labelme"
@@ -41,7 +41,7 @@ def recognises(content: Any) -> bool:
 
 def read(path: Path, content: dict[str, Any]) -> Reading:
     objects: dict[Any, Annotation] = {}
-    loose = []
+    strokes = []
     with reading(path, "shapes"):
         shapes = list(content["shapes"])
     for number, shape in enumerate(shapes, 1):
@@ -49,7 +49,9 @@ def read(path: Path, content: dict[str, Any]) -> Reading:
             label, part = class_name(shape["label"]), _part(shape)
             key = number if shape.get("group_id") is None else (label, shape["group_id"])
             if part is None:
-                loose.append(shape)
+                xy, own = coordinates(chain(*shape["points"])), others(shape, _SHAPE_KEYS)
+                joined = shape.get("shape_type") not in ("point", "points")
+                strokes.append(Stroke(label, xy, joined, {_NAME: own} if own else {}))
             elif key in objects:
                 objects[key] = replace(objects[key], parts=(*objects[key].parts, part))
             else:
@@ -63,20 +65,17 @@ def read(path: Path, content: dict[str, Any]) -> Reading:
     with reading(path, "the image's entries"):
         flags = dict(content.get("flags") or {})
         reviewed, skipped = flags.pop("reviewed", None), bool(flags.pop("skip", False))
-        own = others({**others(content, _FILE_KEYS), "flags": flags, "shapes": loose}, set())
+        own = others({**others(content, _FILE_KEYS), "flags": flags}, set())
         size = side(content.get("imageWidth")), side(content.get("imageHeight"))
         record = Record(
             (content.get("imagePath") or path.with_suffix(".jpg").name).replace("\\", "/"),
-            ImageLabels(*size, tuple(objects.values()), extra={_NAME: own} if own else {}),
+            ImageLabels(*size, tuple(objects.values()), extra={_NAME: own} if own else {}, strokes=tuple(strokes)),
             True if content.get("checked") else reviewed,  # X-AnyLabeling's own tick
             skipped,
             (content.get("fieldpick") or {}).get("origin"),
             embedded=base64.b64decode(content["imageData"]) if content.get("imageData") else None,
         )
-    kinds = Counter(shape.get("shape_type") or "polygon" for shape in loose)
-    return Reading(
-        [record], True, notes=[f"A {kind} with no area is kept for export, but not trained on." for kind in kinds]
-    )
+    return Reading([record], True)
 
 
 def _part(shape: dict[str, Any]) -> Shape | None:
@@ -107,7 +106,7 @@ def write(records: Iterable[Record], classes: Sequence[str], notes: list[str]) -
         content = {
             "version": "5.5.0",
             "flags": {**own.pop("flags", {}), **ticks},
-            "shapes": shapes + own.pop("shapes", []),
+            "shapes": shapes + list(map(_stroke, record.labels.strokes)),
             "imagePath": record.link or image.name,
             "imageData": None,
             "imageHeight": record.labels.height,
@@ -130,6 +129,19 @@ def _shapes(one: Annotation, number: int) -> list[dict[str, Any]]:
         **({"ignore": True} if one.ignore and one.label != IGNORE_LABEL else {}),
     }
     return [{**common, **_geometry(part)} for part in one.parts]
+
+
+def _stroke(one: Stroke) -> dict[str, Any]:
+    points = list(zip(one.xy[0::2], one.xy[1::2], strict=True))
+    kind = ("line" if len(points) == 2 else "linestrip") if one.joined else ("point" if len(points) == 1 else "points")
+    return {
+        "label": one.label,
+        "group_id": None,
+        "flags": {},
+        **one.extra.get(_NAME, {}),
+        "shape_type": kind,
+        "points": points,
+    }
 
 
 def _geometry(part: Shape) -> dict[str, Any]:

@@ -48,6 +48,16 @@ class Annotation:
 
 
 @dataclass(frozen=True, slots=True)
+class Stroke:
+    """A line or some points. With no area it is kept for export, but not trained on."""
+
+    label: str
+    xy: tuple[float, ...]
+    joined: bool  # a line through the points
+    extra: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
 class ClassMap:
     """A class for every pixel."""
 
@@ -64,6 +74,7 @@ class ImageLabels:
     objects: tuple[Annotation, ...] = ()
     class_map: ClassMap | None = None
     extra: Mapping[str, Any] = field(default_factory=dict)  # by format name, as for an object
+    strokes: tuple[Stroke, ...] = ()
 
     @property
     def targets(self) -> tuple[Annotation, ...]:
@@ -71,8 +82,13 @@ class ImageLabels:
         return tuple(one for one in self.objects if not one.ignore)
 
     def renamed(self, names: Mapping[str, str]) -> Self:
-        objects = tuple(replace(one, label=names.get(one.label, one.label)) for one in self.objects)
-        return replace(self, objects=objects)
+        """An object whose new name is `IGNORE_LABEL` becomes a region to ignore."""
+
+        def named(one: Annotation) -> Annotation:
+            label = names.get(one.label, one.label)
+            return one if label == one.label else replace(one, label=label, ignore=one.ignore or label == IGNORE_LABEL)
+
+        return replace(self, objects=tuple(map(named, self.objects))) if names else self
 
 
 CONFIDENT = 0.4  # from this certainty up, keeping an object saves more work than it makes

@@ -27,4 +27,5 @@ def turned_upright(labels: ImageLabels, orientation: int) -> ImageLabels:
         return to_bitmap(Cutout(int(box.left), int(box.top), pixels))
 
     objects = tuple(replace(one, parts=tuple(map(turned, one.parts))) for one in labels.objects)
-    return replace(labels, width=width, height=height, objects=objects)
+    strokes = tuple(replace(one, xy=polygon(one.xy).xy) for one in labels.strokes)
+    return replace(labels, width=width, height=height, objects=objects, strokes=strokes)

@@ -54,7 +54,8 @@ class _Muon:
         for weight, momentum in self._momenta.items():
             if weight.grad is not None:
                 momentum.lerp_(weight.grad, 0.1)
-                by_rank[len(wide := _wide(weight.grad.lerp_(momentum, 0.9)))].append((weight, wide))
+                wide = _wide(weight.grad.lerp_(momentum, 0.9))
+                by_rank[len(wide)].append((weight, wide))
         for pairs in by_rank.values():
             whiteners = _whiteners(torch.stack([wide @ wide.T for _, wide in pairs]))
             for (weight, wide), whitener in zip(pairs, whiteners, strict=True):

@@ -42,7 +42,7 @@ def write_report(space: Workspace, path: Path, rivals: Mapping[str, Workspace] |
     last = store.rounds.last()
     # Test images steer nothing, so they appear only where there is no val and the user has scored on them already.
     scored = ["val", *(["test"] if last and store.rounds.score(last.id, "test") else [])]
-    split = next((split for split in scored if last and any(store.labels.object_counts(split).values())), None)
+    split = next((split for split in scored if last and store.labels.has_objects(split)), None)
     curves, worst = {}, []
     if split:
         curves = {name: _curve(one, split, notes) for name, one in (rivals or {"mask AP": space}).items()}
@@ -124,12 +124,12 @@ def _batches(space: Workspace) -> list[dict[str, Any]]:
         store.labels.current(),
         store.labels.classes(),
     )
-    batches = store.batches.all()[::-1]
+    batches, aliases = store.batches.all()[::-1], store.labels.aliases()
     picks = [(batch.id, item) for batch in batches for item in store.batches.items(batch.id)]
 
     def card(row: int) -> Card:
         item = picks[row][1]
-        entry, shown = entries[item.image_id], labels.get(item.image_id, item.sent)
+        entry, shown = entries[item.image_id], labels.get(item.image_id, item.sent.renamed(aliases))
         marks = [Mark(one, class_colour(classes.index(one.label))) for one in shown.targets]
         state = {"unlabelled": "put back", "out": "out for labelling"}.get(entry.state, entry.state)
         return Card(

@@ -23,6 +23,4 @@ class Store:
     def has_new_labels(self) -> bool:
         """Whether the pool's labels hold an object, and differ from what the last model learnt from."""
         last = self.rounds.last()
-        return any(self.labels.object_counts("pool").values()) and (
-            not last or last.lesson != self.labels.signature("pool")
-        )
+        return self.labels.has_objects("pool") and (not last or last.lesson != self.labels.signature("pool"))

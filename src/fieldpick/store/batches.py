@@ -45,16 +45,13 @@ class Batches:
         )
         return [Item(id, stem, score, reason, decode(sent), bool(open)) for id, stem, score, reason, sent, open in rows]
 
-    def create(self, strategy: str, format: str, items: Sequence[Item]) -> int:
+    def create(self, id: int, strategy: str, format: str, items: Sequence[Item]) -> None:
         with self._database.atomic():
-            id: int = self._database.value(
-                "INSERT INTO batches (strategy, format) VALUES (?, ?) RETURNING id", strategy, format
-            )
+            self._database.run("INSERT INTO batches (id, strategy, format) VALUES (?, ?, ?)", id, strategy, format)
             for item in items:
                 values = id, item.image_id, item.stem, item.score, item.reason, encode(item.sent)
                 self._database.run("INSERT INTO items VALUES (?, ?, ?, ?, ?, ?, 1)", *values)
                 self._database.run("UPDATE images SET state = 'out' WHERE id = ?", item.image_id)
-        return id
 
     def mark_written(self, batch_id: int) -> None:
         self._database.run("UPDATE batches SET written = 1 WHERE id = ?", batch_id)

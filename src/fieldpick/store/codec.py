@@ -5,7 +5,7 @@ import json
 from dataclasses import astuple
 from typing import Any
 
-from fieldpick.labels import Annotation, Bitmap, Box, ClassMap, ImageLabels, Polygon, Shape
+from fieldpick.labels import Annotation, Bitmap, Box, ClassMap, ImageLabels, Polygon, Shape, Stroke
 
 
 def encode(labels: ImageLabels) -> str:
@@ -22,6 +22,7 @@ def encode(labels: ImageLabels) -> str:
             for one in labels.objects
         ],
         "extra": labels.extra,
+        "strokes": [[one.label, one.xy, one.joined, one.extra] for one in labels.strokes],
     }
     if labels.class_map:
         content["class_map"] = {"names": labels.class_map.names, "png": base64.b64encode(labels.class_map.png).decode()}
@@ -35,7 +36,8 @@ def decode(text: str) -> ImageLabels:
     )
     stored = content.get("class_map")
     class_map = stored and ClassMap(tuple(stored["names"]), base64.b64decode(stored["png"]))
-    return ImageLabels(content["size"][0], content["size"][1], objects, class_map, content["extra"])
+    strokes = tuple(Stroke(label, tuple(xy), joined, extra) for label, xy, joined, extra in content["strokes"])
+    return ImageLabels(content["size"][0], content["size"][1], objects, class_map, content["extra"], strokes)
 
 
 def _encode_part(part: Shape) -> list[Any]:

@@ -29,6 +29,9 @@ class Labels:
         return dict(self._database.run("SELECT name, class FROM aliases"))
 
     def add_alias(self, name: str, meaning: str) -> None:
+        """Read `name` as `meaning` from now on. If `name` was a class, it is merged into that one."""
+        self._database.run("DELETE FROM classes WHERE name = ?", name)
+        self._database.run("UPDATE aliases SET class = ? WHERE class = ?", meaning, name)
         self._database.run("REPLACE INTO aliases VALUES (?, ?)", name, meaning)
 
     def save(self, image_id: int, labels: ImageLabels, source: str) -> None:
@@ -43,24 +46,37 @@ class Labels:
             self._database.run("UPDATE items SET open = 0 WHERE image_id = ?", image_id)
 
     def history(self, image_id: int) -> list[ImageLabels]:
-        """Oldest first."""
+        """Oldest first, under the names that they came with."""
         rows = self._database.run("SELECT labels FROM versions WHERE image_id = ? ORDER BY id", image_id)
         return [decode(text) for (text,) in rows]
 
     def current(self, split: str | None = None) -> dict[int, ImageLabels]:
         rows = self._database.run(f"SELECT images.id, labels {_CURRENT}", split)
-        return {id: decode(text) for id, text in rows}
+        aliases = self.aliases()
+        return {id: decode(text).renamed(aliases) for id, text in rows}
+
+    def sources(self) -> dict[int, tuple[str, bool]]:
+        """For each labelled image, the file that its labels came from, and whether they hold an object."""
+        rows = self._database.run(f"SELECT images.id, source, counts != '{{}}' {_CURRENT}", None)
+        return {id: (source, bool(holds)) for id, source, holds in rows}
 
     def signature(self, split: str) -> str:
         """Changes whenever the split's labels do."""
         rows = self._database.run(f"SELECT version_id {_CURRENT} ORDER BY 1", split).fetchall()
-        return hashlib.sha256(repr(rows).encode()).hexdigest()[:16]
+        return hashlib.sha256(repr((rows, sorted(self.aliases().items()))).encode()).hexdigest()[:16]
 
     def object_counts(self, split: str | None = None) -> dict[str, int]:
         rows = self._database.run(
             f"SELECT key, sum(value) FROM (SELECT counts {_CURRENT}), json_each(counts) GROUP BY key", split
         )
-        return dict.fromkeys(self.classes(), 0) | dict(rows)
+        counts, aliases = dict.fromkeys(self.classes(), 0), self.aliases()
+        for name, count in rows:
+            if (meaning := aliases.get(name, name)) in counts:
+                counts[meaning] += count
+        return counts
+
+    def has_objects(self, split: str) -> bool:
+        return any(self.object_counts(split).values())
 
     def last_read(self, source: str, image_id: int) -> str | None:
         """The `reading_digest` of what a label file said about the image when it was last taken in."""

@@ -3,7 +3,8 @@
 MIGRATIONS = (
     """
     CREATE TABLE classes (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE);
-    CREATE TABLE aliases (name TEXT PRIMARY KEY, class TEXT NOT NULL REFERENCES classes (name));
+    -- Labels keep the names that they came with, and are read through this.
+    CREATE TABLE aliases (name TEXT PRIMARY KEY, class TEXT NOT NULL);
 
     CREATE TABLE images (
         id INTEGER PRIMARY KEY,

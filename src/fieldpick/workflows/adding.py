@@ -25,6 +25,7 @@ _SPLIT_FOLDERS = {
     "gap": "gap",
 }
 _FILES_PER_COMMIT = 200
+_FOREIGN = {".heic", ".heif", ".avif", ".gif", ".jp2", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".mp4", ".mov", ".avi"}
 _TAKEN_AS_EMPTY = (
     "are listed with no object and count as empty. "
     "If nobody has looked at them, use a new project and --empty unlabelled"
@@ -36,6 +37,7 @@ class _Pair:
     file: Path
     record: Record
     image: Path
+    only_listed: bool
 
 
 def add(
@@ -46,6 +48,11 @@ def add(
     )
     files = {file: path for path in paths for file in walk(path)}
     images = {file: path for file, path in files.items() if is_image(file) or (file == path and not _is_labels(file))}
+    if foreign := Counter(
+        file.suffix.lower() for file in files if file.suffix.lower() in _FOREIGN and file not in images
+    ):
+        kinds = ", ".join(f"{count:,} {suffix}" for suffix, count in foreign.items())
+        intake.notes.append(f"These files were passed over: {kinds}. Save them as JPEG, PNG or TIFF.")
     pairs, listed = _labels_with(intake, files, images, format, empty) if labels else ([], [])
     images |= {pair.image: pair.file.parent for pair in pairs if pair.image not in images}
     if not images:
@@ -56,7 +63,7 @@ def add(
     noted, outcomes = _note_images(space, list(images), left_out)
     if not noted:
         raise InputError("\n".join([*left_out[:20], "Nothing was added."]))
-    wanted = dict.fromkeys(images, split) if split else _splits_from_folders(images, intake.notes)
+    wanted = dict.fromkeys(images, split) if split else _splits_from_folders(space, images, intake.notes)
     splits.bring(
         space, [(id, path, name) for path, (id, _) in noted.items() if (name := wanted.get(path))], intake.notes
     )
@@ -64,7 +71,7 @@ def add(
     for pair in (pair for pair in pairs if pair.image in noted):
         id, found = noted[pair.image]
         if fitted := intake.fitted(pair.file, pair.record.labels, found.image, found.orientation):
-            arrivals.append(Arrival(pair.file, id, fitted))
+            arrivals.append(Arrival(pair.file, id, fitted, pair.only_listed))
     labelled = intake.save(arrivals, listed, open_to_new=True)
     if outcomes["new"] or wanted:
         intake.notes += splits.leaks(space)
@@ -83,7 +90,7 @@ def _note_images(
     store, noted, outcomes = space.store, {}, Counter[str]()
     with space.progress.task("Reading images", len(paths)) as reach:
         for start in range(0, len(paths), _FILES_PER_COMMIT):
-            chunk = paths[start : start + _FILES_PER_COMMIT]
+            chunk = [path for path in paths[start : start + _FILES_PER_COMMIT] if _storable(path, left_out)]
             seen = {path: store.images.unchanged(path, path.stat()) if path.exists() else None for path in chunk}
             unseen = [path for path in chunk if not seen[path]]
             for done, (path, found) in enumerate(zip(unseen, inspections(unseen, left_out), strict=True)):
@@ -98,6 +105,13 @@ def _note_images(
     return noted, outcomes
 
 
+def _storable(path: Path, left_out: list[str]) -> bool:
+    readable = str(path).encode(errors="replace").decode()
+    if readable != str(path):
+        left_out.append(f"{readable}: its name is not valid UTF-8. Rename it.")
+    return readable == str(path)
+
+
 def _labels_with(
     intake: Intake, files: dict[Path, Path], images: dict[Path, Path], format: str | None, empty: str | None
 ) -> tuple[list[_Pair], list[str]]:
@@ -105,6 +119,7 @@ def _labels_with(
     named = [file for file in files if _is_labels(file)]
     alone = {file.parent: file for file in named if files[file] == file}
     pairing = Pairing({*images, *(path for file in alone.values() for path in images_near(file))})
+    originals = {entry.image.digest: entry.image.path for entry in intake.space.store.images.all()}
     pairs, listed, lost, passed = [], [], [], Counter[str]()
     for file in [*named, *_beside_named_images(images, set(named))]:
         reading = intake.read(file, format)
@@ -122,14 +137,17 @@ def _labels_with(
                 continue
             if file not in files and image not in images:
                 continue
+            if (original := originals.get(record.origin or "")) and image != original:
+                images.pop(image or original, None)  # a batch's copy, perhaps turned upright, is no new image
+                image = original
             if image is None:
                 lost.append(f"{record.image} in {file}")
             elif why := _why_not_labels(record, reading, empty):
                 passed[why] += 1
                 images.setdefault(image, file.parent)
             else:
-                pairs.append(_Pair(file, record, image))
-                if not (record.labels.objects or record.reviewed or reading.one_image or empty):
+                pairs.append(_Pair(file, record, image, reading.only_lists(record)))
+                if reading.only_lists(record) and not empty:
                     passed[_TAKEN_AS_EMPTY] += 1
         listed += reading.classes
     intake.notes += [f"{count:,} images {why}." for why, count in passed.items()]
@@ -159,6 +177,8 @@ def _why_not_labels(record: Record, reading: Reading, empty: str | None) -> str 
         return 'have "skip" ticked, and went in unlabelled'
     if record.reviewed is False and all(one.score is not None for one in objects):
         return 'hold only a model\'s predictions, and went in unlabelled. Tick "reviewed" on those that are right'
+    if record.labels.strokes and not objects and not record.reviewed:
+        return "have only lines or points, which outline nothing, and went in unlabelled"
     if objects or record.reviewed or empty == "labelled":
         return None
     if empty == "unlabelled" or not (reading.one_image or any(one.labels.objects for one in reading.records)):
@@ -185,7 +205,7 @@ def _unpacked(space: Workspace, record: Record) -> Path | None:
     return path
 
 
-def _splits_from_folders(images: dict[Path, Path], notes: list[str]) -> dict[Path, str | None]:
+def _splits_from_folders(space: Workspace, images: dict[Path, Path], notes: list[str]) -> dict[Path, str | None]:
     """A data set laid out as train/, val/ and test/ brings its split."""
 
     def named(parts: Sequence[str]) -> str | None:
@@ -196,7 +216,15 @@ def _splits_from_folders(images: dict[Path, Path], notes: list[str]) -> dict[Pat
 
     wanted = {file: named(file.parts[len(root.parts) - 1 : -1][::-1]) for file, root in images.items()}
     counts = Counter(filter(None, wanted.values()))
-    if "pool" not in counts or len(counts) < 2:
+    if "pool" not in counts:  # test/ alone may be any folder, unless train/ beside it was added before
+        parents = {root.parent for root in images.values()}
+        earlier = (entry.image.path for entry in space.store.images.all(split="pool"))
+        beside = (
+            path.relative_to(parent).parts[:1] for path in earlier for parent in parents if path.is_relative_to(parent)
+        )
+        if not counts or "pool" not in map(named, beside):
+            return {}
+    elif len(counts) < 2:
         return {}
     notes.append(f"The folders' split was kept: {', '.join(f'{count:,} {split}' for split, count in counts.items())}.")
     return wanted

@@ -26,10 +26,8 @@ def declare(store: Store, new_classes: Sequence[str], rename: Mapping[str, str])
                 f"That makes {len(classes):,} classes; the limit is {MOST_CLASSES}. Merge some with --map."
             )
         for name, meaning in rename.items():
-            if name in classes:
-                raise InputError(
-                    f"--map {name}={meaning}: {name!r} is a class already, and only other names can be mapped."
-                )
+            if name in (meaning, IGNORE_LABEL):
+                raise InputError(f"--map {name}={meaning}: map a name to another class.")
             if meaning not in (*classes, IGNORE_LABEL):
                 raise InputError(
                     f"--map {name}={meaning}: there is no class {meaning!r}. "
@@ -37,6 +35,7 @@ def declare(store: Store, new_classes: Sequence[str], rename: Mapping[str, str])
                     f"To make it one, add --new-class {shlex.quote(meaning)}."
                 )
             store.labels.add_alias(name, meaning)
+            classes = store.labels.classes()
 
 
 def admit(
@@ -50,7 +49,9 @@ def admit(
         return set(new) & counts.keys()
     accepted: list[str] = []
     for name in sorted(new, key=lambda name: -counts[name])[: MOST_CLASSES + 1]:  # the commoner spelling wins
-        if not any(_misspelling(name, other) for other in (*classes, *accepted)):
+        # A name in a file's list of classes was declared once, not typed for each object.
+        alike = _same_word if name in listed else _misspelling
+        if not any(alike(name, other) for other in (*classes, *accepted)):
             accepted.append(name)
     if accepted:
         declare(store, [name for name in new if name in accepted], {})
@@ -72,6 +73,10 @@ def question(name: str, file: str, count: int, classes: Sequence[str], command: 
 
 def _plain(name: str) -> str:
     return re.sub(r"[\s_-]+", "", name.casefold())
+
+
+def _same_word(name: str, other: str) -> bool:
+    return _plain(name) == _plain(other)
 
 
 def _misspelling(name: str, other: str) -> bool:

@@ -25,33 +25,38 @@ def collect(space: Workspace, path: Path | None, accept_unchanged: bool) -> Coll
     store, intake = space.store, Intake(space, f"collect {shlex.quote(str(path))}" if path else "collect")
     entries = {entry.id: entry for entry in store.images.all()}
     sent = {space.batch_folder(batch.id): store.batches.items(batch.id) for batch in store.batches.all()}
-    arrivals, skips, matched = [], [], 0
+    latest = next((folder for folder, items in reversed(sent.items()) if any(item.open for item in items)), None)
+    arrivals, skips, matched, blanks, sources = [], [], 0, 0, store.labels.sources()
     for folder, items in ({path: list(chain(*sent.values()))} if path else sent).items():
         by_key = defaultdict(list)
         for item in items:
             by_key[entries[item.image_id].image.digest].append(item)
             by_key[item.stem.casefold()].append(item)
         for file in (file for file in walk(folder) if file.suffix.lower() in LABEL_SUFFIXES):
-            reading = intake.read(file)
+            reading, source = intake.read(file), intake.source(file)
             for record in reading.records if reading else ():
                 sendings = _sendings(intake, file, record, by_key)
-                if not sendings:
+                if not sendings or not reading:
                     continue
-                matched += 1
-                id = sendings[0].image_id
+                matched, id = matched + 1, sendings[0].image_id
                 labels = intake.fitted(file, record.labels, entries[id].image)
-                before = store.labels.last_read(intake.source(file), id)
-                if record.skipped:
-                    skips += [(file, id)] if before != _SKIPPED else []
-                elif labels is None:
+                before = store.labels.last_read(source, id)
+                if record.skipped:  # it overrules this file's own earlier labels, and no one else's
+                    skips += [(file, id)] if before != _SKIPPED and sources.get(id, (source,))[0] == source else []
                     continue
-                elif (
-                    record.reviewed
-                    or before not in (None, _SKIPPED)
-                    or not any(same_labels(labels, item.sent) for item in sendings)
-                    or (accept_unchanged and any(item.open for item in sendings))
-                ):
+                if labels is None:
+                    continue
+                # An older batch may never have been opened, so the user has to name it to accept it.
+                accepted = accept_unchanged and (path or folder == latest) and any(item.open for item in sendings)
+                unclear = reading.only_lists(record) or (labels.strokes and not labels.objects)
+                changed = before not in (None, _SKIPPED) or not any(same_labels(labels, item.sent) for item in sendings)
+                if record.reviewed or accepted or (changed and not unclear):
                     arrivals.append(Arrival(file, id, _as_labels(labels)))
+                    blanks += bool(accepted and not (record.reviewed or changed or labels.objects))
+    if blanks:
+        intake.notes.append(f"{blanks:,} blank images count as empty. If one is not, label it and collect again.")
+    if strays := sorted(set(space.root.glob("batches/[0-9]*")) - sent.keys()):
+        intake.notes.append(f"{strays[0]} is not a batch of this store. Take its labels with `fieldpick add` on it.")
     if path and not matched and not intake.problems:
         raise InputError(f"{path}: no labels here belong to a batch. For other labelled images, use `fieldpick add`.")
     with store.atomic():

@@ -15,12 +15,14 @@ class Destination:
         self.folder = Path(folder).expanduser().absolute()
         if self.folder.is_file():
             raise InputError(f"{self.folder}: this is a file. Name a folder to write into.")
+        self.written: set[str] = set()
         ledger = self.folder / _LEDGER
         self._ours = set(ledger.read_text().split()) if ledger.exists() else set()
 
     def write(self, name: str, content: bytes | str) -> None:
         path, content = self.folder / name, content.encode() if isinstance(content, str) else content
         digest = _digest(name, content)
+        self.written.add(name)
         if path.exists():
             there = _digest(name, path.read_bytes())
             if there == digest:
@@ -33,6 +35,12 @@ class Destination:
         with (self.folder / _LEDGER).open("a") as ledger:
             ledger.write(f"{digest}\n")
         write_whole(path, content)
+
+    def withdraw(self, name: str) -> None:
+        """Remove a file that an earlier run wrote and this one did not, unless someone has edited it."""
+        path = self.folder / name
+        if name not in self.written and path.is_file() and _digest(name, path.read_bytes()) in self._ours:
+            path.unlink()
 
     def link(self, name: str, image: Path) -> str:
         """How a label file written as `name` refers to an image that stays where it is."""

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+import numpy as np
+
 from fieldpick.errors import InputError
 from fieldpick.labels import ImageLabels
 from fieldpick.metrics.precision import Matching, match_image
@@ -11,6 +13,7 @@ from fieldpick.metrics.summary import summarise
 from fieldpick.models import Stored
 from fieldpick.results import Evaluation
 from fieldpick.store.images import Entry
+from fieldpick.workflows.groups import Likeness
 from fieldpick.workflows.trained import open_model, predictions
 from fieldpick.workflows.workspace import Workspace
 
@@ -23,27 +26,33 @@ class Outcome:
     matchings: dict[str, Matching]
 
 
-def can_evaluate(space: Workspace, split: str) -> bool:
-    return any(space.store.labels.object_counts(split).values())
-
-
 def evaluate(space: Workspace, split: str, model: str | Path | None = None) -> Evaluation:
-    if not can_evaluate(space, split):
+    if not space.store.labels.has_objects(split):
         other = "test" if split == "val" else "val"
         raise InputError(
             f"No {split} image has a labelled object yet. Run `fieldpick pick 20 --split {split}` and label that batch"
-            + (f", or use --split {other}." if can_evaluate(space, other) else ".")
+            + (f", or use --split {other}." if space.store.labels.has_objects(other) else ".")
         )
     stored, notes = open_model(space, model), list[str]()
-    groups, matchings = [], []
+    entries, matchings = [], []
     for outcome in outcomes(space, stored, split, notes):
-        groups.append(outcome.entry.group or outcome.entry.id)
+        entries.append(outcome.entry)
         matchings.append(outcome.matchings)
-    result = summarise(split, space.store.labels.classes(), matchings, groups, notes)
+    result = summarise(split, space.store.labels.classes(), matchings, _groups(entries), notes)
     for one in space.store.rounds.all():
         if space.model_file(one.id) == stored.path:
             space.store.rounds.set_score(one.id, split, space.store.labels.signature(split), asdict(result))
     return result
+
+
+def _groups(entries: list[Entry]) -> list[int]:
+    """A number for each image, shared by those that are not independent evidence."""
+    groups = [entry.group or entry.id for entry in entries]
+    brought = np.flatnonzero([entry.group is None for entry in entries])
+    for group in Likeness(entries).groups(brought):
+        for row in group:
+            groups[row] = entries[group[0]].id
+    return groups
 
 
 def outcomes(space: Workspace, stored: Stored, split: str, notes: list[str]) -> Iterator[Outcome]:

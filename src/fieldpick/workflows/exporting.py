@@ -12,6 +12,8 @@ from fieldpick.results import Written
 from fieldpick.workflows.destination import Destination
 from fieldpick.workflows.workspace import Workspace
 
+_FOLDERS = ("", "train/", "val/", "test/", "gap/")
+
 
 def export(space: Workspace, folder: str | Path, to: str, copy_images: bool) -> Written:
     format, store, out = choose("format", to, FORMATS), space.store, Destination(folder)
@@ -39,4 +41,9 @@ def export(space: Workspace, folder: str | Path, to: str, copy_images: bool) -> 
 
     for name, text in format.write(records(), store.labels.classes(), notes):
         out.write(name, text)
+    # An image whose split has changed since an earlier export must not stay in both.
+    for name in out.written:
+        split, _, rest = name.partition("/")
+        for other in _FOLDERS:
+            out.withdraw(f"{other}{rest or split}")
     return Written(out.folder, len(entries), store.labels.object_counts(), [], list(dict.fromkeys(notes)))

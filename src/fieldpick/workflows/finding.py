@@ -58,8 +58,9 @@ class Pairing:
     """Label files spell paths as some other machine saw them, so names are matched from the end."""
 
     def __init__(self, images: Iterable[Path]) -> None:
-        self._by_stem = defaultdict(list)
+        self._by_stem, self._folders = defaultdict(list), set()
         for path in images:
+            self._folders.add(path.parent.name.casefold())
             self._by_stem[path.stem.casefold()].append(path)
 
     def find(self, file: Path, spelt: str, *, one_image: bool) -> Path | None:
@@ -71,7 +72,10 @@ class Pairing:
             return direct
         wanted = [part.casefold() for part in reversed(name.parts)]
         ranked = defaultdict(list)
+        folder_is_here = bool(name.parent.name) and name.parent.name.casefold() in self._folders
         for path in self._by_stem.get(name.stem.casefold(), ()):
+            if folder_is_here and path.parent.name.casefold() != wanted[1]:
+                continue  # that folder is here without the image, and a namesake in another is not it
             tail = _in_common(wanted, [part.casefold() for part in reversed(path.parts)])
             ranked[_in_common(path.parts, file.parts), tail].append(path)
         best = ranked[max(ranked)] if ranked else []

@@ -2,8 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 
@@ -24,13 +25,8 @@ class Likeness:
         self.count = len(entries)
         self._hashes = np.array([entry.fingerprint for entry in entries], np.uint64)
         self._neighbours = np.tile(np.arange(self.count), (2, 1))
-        videos = defaultdict(list)
-        for row, entry in enumerate(entries):
-            if frame := _FRAME.match(entry.image.path.stem):
-                videos[frame[1] or entry.image.path.parent].append((int(frame[2]), row))
-        for frames in videos.values():
-            for (_, before), (_, after) in pairwise(sorted(frames)):
-                self._neighbours[0, after], self._neighbours[1, before] = before, after
+        for before, after in _consecutive_frames(entries):
+            self._neighbours[0, after], self._neighbours[1, before] = before, after
         self._points = None if embeddings is None else directions(embeddings, embeddings.mean(0))
         if self._points is not None:
             # Where a whole field looks the same, a twin must be far nearer than an image's ordinary neighbours.
@@ -74,6 +70,23 @@ class Likeness:
                 rings.append(np.flatnonzero(self.around(rings[-1]) & waiting))
             groups += [np.concatenate(rings)] if rings else []
         return groups
+
+
+def _consecutive_frames(entries: Sequence[Entry]) -> Iterator[tuple[int, int]]:
+    """Rows whose names say that one follows the other in a video, with no frame left out between them."""
+    by_name = defaultdict(list)
+    for row, entry in enumerate(entries):
+        if frame := _FRAME.match(entry.image.path.stem):
+            by_name[frame[1] or entry.image.path.parent].append((int(frame[2]), entry.image.path.parent, row))
+    for frames in by_name.values():
+        # One video may be spread over train/ and val/, but a number that comes twice means a video to each folder.
+        repeats = len({number for number, _, _ in frames}) < len(frames)
+        ordered = sorted((folder if repeats else Path(), number, row) for number, folder, row in frames)
+        steps = [
+            (after[1] - before[1], before[2], after[2]) for before, after in pairwise(ordered) if before[0] == after[0]
+        ]
+        usual = np.median([step for step, _, _ in steps] or [0])
+        yield from ((before, after) for step, before, after in steps if step < 2 * usual)
 
 
 def _chunks(rows: np.ndarray) -> list[np.ndarray]:

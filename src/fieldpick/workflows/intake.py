@@ -9,7 +9,7 @@ from fieldpick.errors import InputError
 from fieldpick.formats import Reading
 from fieldpick.formats.registry import read_labels
 from fieldpick.images import ImageRef
-from fieldpick.labels import IGNORE_LABEL, ImageLabels
+from fieldpick.labels import ImageLabels
 from fieldpick.labels.compare import same_labels
 from fieldpick.labels.upright import turned_upright
 from fieldpick.store.labels import reading_digest
@@ -17,6 +17,7 @@ from fieldpick.workflows import classes
 from fieldpick.workflows.workspace import Workspace
 
 _MOST_OBJECTS = 20_000  # on one image
+_STROKES = "Lines and points are kept for export, but not trained on. An image with nothing else is not labelled."
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Arrival:
     file: Path
     image_id: int
     labels: ImageLabels
+    only_listed: bool = False  # a file for a whole set names the image with no object, perhaps unseen
 
 
 class Intake:
@@ -46,6 +48,8 @@ class Intake:
     def fitted(self, file: Path, labels: ImageLabels, image: ImageRef, orientation: int = 1) -> ImageLabels | None:
         """The labels on the upright image, or None if they were drawn on another."""
         size = labels.width, labels.height
+        if labels.strokes and _STROKES not in self.notes:
+            self.notes.append(_STROKES)
         if len(labels.objects) > _MOST_OBJECTS:
             self.problems.append(
                 f"{file}: over the limit of {_MOST_OBJECTS:,} objects on {image.path.name}. Cut it into pieces."
@@ -74,18 +78,24 @@ class Intake:
             unknown = classes.admit(
                 store, listed, (one.labels for one in arrivals), self.notes, open_to_new=open_to_new
             )
-            aliases = store.labels.aliases()
-            for one in arrivals:
+            sources, replaced = store.labels.sources(), []
+            # Two copies of one image in one file have one entry between them.
+            last = {(one.file, one.image_id): one for one in sorted(arrivals, key=lambda one: not one.only_listed)}
+            for one in last.values():
                 names = {thing.label for thing in one.labels.objects} & unknown
                 for name in names:
                     held[name].append(str(one.file))
-                if not names and self._save(one, aliases):
-                    if one.image_id in changed:
-                        self.notes.append(
-                            f"{one.file} labels an image that another file labels too. "
-                            "It counts; the other is kept as an older version."
-                        )
+                source, holds_objects = sources.get(one.image_id, (None, False))
+                from_another = holds_objects and source != self.source(one.file)
+                if not names and not (one.only_listed and from_another) and self._save(one):
+                    replaced += [one.file] * from_another
+                    sources[one.image_id] = self.source(one.file), bool(one.labels.objects)
                     changed.add(one.image_id)
+        if replaced:
+            self.notes.append(
+                f"{len(replaced):,} images had labels from another file, which are kept as older versions. "
+                f"The new ones count ({replaced[0]}{', ...' * (len(replaced) > 1)})."
+            )
         for name, files in held.items():
             self.problems.append(classes.question(name, files[0], len(files), store.labels.classes(), self.command))
         return len(changed)
@@ -95,17 +105,14 @@ class Intake:
             more = [f"... and {len(self.problems) - 20:,} more."] if len(self.problems) > 20 else []
             raise InputError("\n".join([*self.problems[:20], *more, done, *self.notes]))
 
-    def _save(self, one: Arrival, aliases: dict[str, str]) -> bool:
+    def _save(self, one: Arrival) -> bool:
         stored, source, digest = self.space.store.labels, self.source(one.file), reading_digest(one.labels)
         before = stored.last_read(source, one.image_id)
         if before == digest:
             return False
         stored.mark_read(source, one.image_id, digest)
-        labels = one.labels.renamed(aliases)
-        objects = (replace(thing, ignore=thing.ignore or thing.label == IGNORE_LABEL) for thing in labels.objects)
-        labels = replace(labels, objects=tuple(objects))
         # A moved or copied old file must not undo the corrections made since.
-        if before is None and any(same_labels(labels, old) for old in stored.history(one.image_id)):
+        if before is None and any(same_labels(one.labels, old) for old in stored.history(one.image_id)):
             return False
-        stored.save(one.image_id, labels, source)
+        stored.save(one.image_id, one.labels, source)
         return True

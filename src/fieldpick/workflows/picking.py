@@ -58,7 +58,11 @@ def pick(space: Workspace, count: int, strategy: str, to: str, split: str | None
         )
     names = distinct_names(Path(item.stem) for item in items)
     items = [replace(item, stem=name.stem) for item, name in zip(items, names, strict=True)]
-    return _write(space, store.batches.create(strategy, to, items), to, notes)
+    id = batches[-1].id + 1 if batches else 1
+    while space.batch_folder(id).exists():  # from before the store was restored from a backup
+        id += 1
+    store.batches.create(id, strategy, to, items)
+    return _write(space, id, to, notes)
 
 
 def _val_wanted(space: Workspace, count: int) -> int:

@@ -9,6 +9,7 @@ from fieldpick.files import distinct_names, walk
 from fieldpick.formats import Record
 from fieldpick.formats.registry import FORMATS
 from fieldpick.images.drawing import Mark, class_colour, picture
+from fieldpick.labels import IGNORE_LABEL
 from fieldpick.results import Written
 from fieldpick.workflows.destination import Destination
 from fieldpick.workflows.finding import inspections, is_image, no_images
@@ -40,7 +41,9 @@ def predict(
         raise no_images(paths)
     model = open_model(space, name).model
     names = dict(zip(files, distinct_names(files.values()), strict=True))
-    counts, left_out, notes = dict.fromkeys(model.classes, 0), list[str](), list[str]()
+    aliases = space.store.labels.aliases()
+    classes = list(dict.fromkeys(name for old in model.classes if (name := aliases.get(old, old)) != IGNORE_LABEL))
+    counts, left_out, notes = dict.fromkeys(classes, 0), list[str](), list[str]()
 
     def records() -> Iterator[Record]:
         readable = (found.image for found in inspections(files, left_out) if found)
@@ -52,7 +55,7 @@ def predict(
                     counts[one.label] += 1
                 if overlays:
                     marks = [
-                        Mark(one, class_colour(model.classes.index(one.label)), f"{one.label} {one.score:.2f}")
+                        Mark(one, class_colour(classes.index(one.label)), f"{one.label} {one.score:.2f}")
                         for one in labels.objects
                     ]
                     out.write(
@@ -64,6 +67,6 @@ def predict(
             raise InputError("\n".join(left_out[:20]))
 
     with space.reader.in_passing():
-        for file, text in format.write(space.progress.track(records(), "Predicting", len(files)), model.classes, notes):
+        for file, text in format.write(space.progress.track(records(), "Predicting", len(files)), classes, notes):
             out.write(file, text)
     return Written(out.folder, len(files) - len(left_out), counts, left_out, notes)

@@ -68,34 +68,51 @@ def settle_for_training(space: Workspace, notes: list[str]) -> None:
         shares = {}
     elif any(entry.state != "labelled" for entry in entries):
         shares = {"val": 0.15}  # labels are scarce, and a test set can still be drawn from the rest
-    _settle(
-        space, [entry for entry in entries if entry.state == "labelled" or entry.split in HELD_OUT], shares, notes, True
-    )
+    if any(entry.state == "labelled" and not entry.split_by for entry in entries):
+        _settle(
+            space, [one for one in entries if one.state == "labelled" or one.split_by], shares, notes, True, "labelled"
+        )
 
 
-def _settle(space: Workspace, entries: list[Entry], shares: Mapping[str, float], notes: list[str], look: bool) -> None:
+def _settle(
+    space: Workspace,
+    entries: list[Entry],
+    shares: Mapping[str, float],
+    notes: list[str],
+    look: bool,
+    state: str | None = None,
+) -> None:
     if all(entry.split_by for entry in entries):
         return
     entries = space.present(entries, [])
     needed = shares or any(entry.split_by == "fieldpick" and entry.split in HELD_OUT for entry in entries)
     embeddings = space.reader.embeddings([entry.image for entry in entries]) if look and needed else None
-    splits, groups = assign(entries, Likeness(entries, embeddings), shares)
+    splits, groups = assign(entries, Likeness(entries, embeddings), shares, state)
     with space.store.atomic():
         for entry, split, group in zip(entries, splits, groups, strict=True):
             if not entry.split_by:
                 space.store.images.set_split(entry.id, split, "fieldpick")
                 space.store.images.set_group(entry.id, entries[group].id)
     new = [split for entry, split in zip(entries, splits, strict=True) if not entry.split_by]
-    if aside := [f"{new.count(split):,} for {split}" for split in HELD_OUT if split in new]:
-        gaps = f", and {new.count('gap'):,} that are too like those to train on" if "gap" in new else ""
-        notes.append(f"Of {len(new):,} images, these were set aside: {', '.join(aside)}{gaps}.")
+    aside = [f"{new.count(split):,} for {split}" for split in HELD_OUT if split in new]
+    aside += [f"{new.count('gap'):,} that are too like held-out ones to train on"] * ("gap" in new)
+    if aside:
+        notes.append(f"Of {len(new):,} images, these were set aside: {', '.join(aside)}.")
+    if shares and "val" not in splits:
+        notes.append(
+            "No image could be held out for val: there are too few, or all are alike. "
+            "For a score, add images from another place or day with `fieldpick add PATH --split val`."
+        )
 
 
-def assign(entries: Sequence[Entry], likeness: Likeness, shares: Mapping[str, float]) -> tuple[list[str], np.ndarray]:
-    """Each image's split, and the row that names its group. Gaps count towards the `shares`."""
+def assign(
+    entries: Sequence[Entry], likeness: Likeness, shares: Mapping[str, float], state: str | None = None
+) -> tuple[list[str], np.ndarray]:
+    """Each image's split, and the row that names its group. `shares` are of the images in `state`, gaps included."""
     splits = np.array([entry.split for entry in entries], "U4")
     free = np.array([not entry.split_by for entry in entries])
     ours = np.array([entry.split_by == "fieldpick" for entry in entries])
+    counted = np.array([state in (None, entry.state) for entry in entries])
     groups, new = np.arange(len(entries)), int(free.sum())
     if not new:
         return splits.tolist(), groups
@@ -109,9 +126,11 @@ def assign(entries: Sequence[Entry], likeness: Likeness, shares: Mapping[str, fl
     for block in blocks:
         groups[block] = block[0]
     rng = np.random.default_rng(int(min(entry.image.digest for entry in entries)[:12], 16))
-    strata, gaps = likeness.strata(rng), -(-int((splits == "gap").sum()) // max(len(shares), 1))
-    for split, share in shares.items() if len(entries) >= _FEWEST else ():
-        room = min(int(share * len(entries)) - int((splits == split).sum()) - gaps, max(1, int(2 * share * new)))
+    strata, gaps = likeness.strata(rng), -(-int((splits[counted] == "gap").sum()) // max(len(shares), 1))
+    for split, share in shares.items() if counted.sum() >= _FEWEST else ():
+        room = min(
+            int(share * counted.sum()) - int((splits[counted] == split).sum()) - gaps, max(1, int(2 * share * new))
+        )
         for index in _in_proportion(blocks, strata, free, rng):
             if room <= 0:
                 break

@@ -1,6 +1,7 @@
 """The project's trained models, and their predictions as label values."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from fieldpick.errors import InputError
@@ -36,10 +37,12 @@ def predictions(
     space: Workspace, model: Model, images: Sequence[ImageRef], min_score: float, *, polygons: bool
 ) -> Iterator[ImageLabels]:
     """Exact masks, or light polygons for a person to edit."""
+    aliases = space.store.labels.aliases()  # classes may have been merged since the model was trained
     views = [whole(image, model.span(image, space.reader)) for image in images]
     for image, found in zip(images, model.predict(views, space.reader, min_score=min_score), strict=True):
         objects = [
             Annotation(model.classes[label], outline(mask) if polygons else (to_bitmap(mask),), round(float(score), 5))
             for label, score, mask in zip(found.labels, found.scores, found.masks or (), strict=True)
         ]
-        yield ImageLabels(image.width, image.height, tuple(objects))
+        labels = ImageLabels(image.width, image.height, tuple(objects)).renamed(aliases)
+        yield replace(labels, objects=labels.targets)

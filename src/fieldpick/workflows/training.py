@@ -93,7 +93,7 @@ def train(space: Workspace, name: str, minutes: float | None, seed: int, started
 
 
 def _require_objects(space: Workspace) -> None:
-    if not any(space.store.labels.object_counts("pool").values()):
+    if not space.store.labels.has_objects("pool"):
         raise InputError(
             "There is no labelled object to learn from yet. Run `fieldpick pick 20`, label the batch and "
             "`fieldpick collect` it, or `fieldpick add` labelled images."

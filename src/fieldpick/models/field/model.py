@@ -23,6 +23,7 @@ from fieldpick.models.field.runner import Runner
 
 _CELLS_PER_BATCH = 6_400
 _MASKS_PER_BATCH = 32
+_VOTERS = 6
 _FIT = 0.6  # the mask head's say in an object's certainty, against the detector's
 _NAMING = 0.6  # a doubt about the class counts for less than a doubt about the object
 
@@ -48,6 +49,7 @@ class FieldModel:
     def __init__(self, design: Design, hardware: Hardware) -> None:
         self.design, self.classes = design, tuple(design.classes)
         self._runner = Runner(Network(design.depth, len(design.classes)), hardware)
+        self._votes: dict[tuple[int, ...], dict[ImageRef, list[float]]] = {}
         self.network: nn.Module = self._runner.network
 
     @classmethod
@@ -72,12 +74,13 @@ class FieldModel:
         return asdict(self.design)
 
     def span(self, image: ImageRef, reader: Reader) -> int:
-        def confidence(span: int) -> float:
-            looks = self.predict(some_tiles(image, span, 3), reader, masks=False)
-            return max(float(found.scores[:3].sum()) for found in looks)
-
+        """For an unfamiliar size, the first few such images vote with the model's confidence at each span."""
         options = scale.possible_spans(dict(self.design.spans), image)
-        return options[0] if len(options) == 1 else max(options, key=confidence)
+        votes = self._votes.setdefault(tuple(options), {})
+        if len(options) > 1 and len(votes) < _VOTERS and image not in votes:
+            looks = (self.predict(some_tiles(image, span, 3), reader, masks=False) for span in options)
+            votes[image] = [max(float(found.scores[:3].sum()) for found in tiles) for tiles in looks]
+        return options[int(np.sum(list(votes.values()), 0).argmax())]
 
     def predict(
         self, views: Sequence[View], reader: Reader, *, masks: bool = True, min_score: float = 0
@@ -109,18 +112,18 @@ class FieldModel:
     def _with_embeddings(self, look: _Look) -> Detections:
         found = propose(look.outputs, look.maps.votes, look.view, most=12)
         embeddings = look.features.pooled(found.boxes.cpu().numpy())
-        return replace(_detections(found, found.presence, look.view), embeddings=embeddings)
+        return replace(self._detections(found, found.presence, look.view), embeddings=embeddings)
 
     @torch.inference_mode()
     def _with_masks(self, look: _Look, min_score: float) -> Detections:
         found, masks, fits = propose(look.outputs, look.maps.votes, look.view), [], []
         # Masks cost the most, so none is made for a box that even a perfect one would leave under `min_score`.
-        best = _certainty(found, found.presence ** (1 - _FIT)).gather(1, found.labels[:, None])[:, 0]
+        best = _certainty(found, found.presence ** (1 - _FIT))
         found = Proposals(*(field[best >= best.max().clamp(max=min_score)] for field in found))
         for boxes, hidden, fit in self._segments(look, found):
             masks += self._pasted(hidden, boxes, look.view)
             fits.append(fit.sigmoid())
-        detections = _detections(found, found.presence ** (1 - _FIT) * torch.cat(fits) ** _FIT, look.view)
+        detections = self._detections(found, found.presence ** (1 - _FIT) * torch.cat(fits) ** _FIT, look.view)
         return without_repeats(replace(detections, masks=tuple(masks)), np.array(self.design.may_share))
 
     @torch.inference_mode()
@@ -135,12 +138,19 @@ class FieldModel:
             presence = object_logits(outputs).sigmoid()
             chances = class_logits(outputs, places, maps.votes, found.cells * 0).sigmoid()
             again = found._replace(chances=chances, boxes=class_boxes(outputs, found.labels, places))
-            detections = _detections(again, presence, view)
+            detections = self._detections(again, presence, view)
             sure = detections.scores >= CONFIDENT
             rows = torch.from_numpy(sure).to(hidden.device)
             masks = self._pasted(hidden[rows], found.boxes[rows], view, dropout=True) if sure.any() else []
             results.append(replace(detections.where(sure), masks=tuple(masks)))
         return results
+
+    def _detections(self, found: Proposals, presence: Tensor, view: View) -> Detections:
+        labels, class_scores = found.labels.cpu().numpy(), (presence[:, None] * found.chances).cpu().numpy()
+        # An ear that is also a cob is no doubt between the two.
+        rivals = ~np.array(self.design.may_share) | np.eye(len(self.classes), dtype=bool)
+        scores = _certainty(found, presence).cpu().numpy()
+        return Detections(to_image(found.boxes, view), labels, scores, class_scores * rivals[labels])
 
     def _segments(self, look: _Look, found: Proposals) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         """Boxes and what `Runner.segment` gives for them, a few objects at a time."""
@@ -157,13 +167,8 @@ class FieldModel:
 
 
 def _certainty(found: Proposals, presence: Tensor) -> Tensor:
-    """(N, classes) that there is such an object, well outlined."""
-    return presence[:, None] * found.chances**_NAMING
-
-
-def _detections(found: Proposals, presence: Tensor, view: View) -> Detections:
-    labels, class_scores = found.labels.cpu().numpy(), _certainty(found, presence).cpu().numpy()
-    return Detections(to_image(found.boxes, view), labels, class_scores[np.arange(len(labels)), labels], class_scores)
+    """(N,) that there is an object of its class, well outlined."""
+    return presence * found.chances.gather(1, found.labels[:, None])[:, 0] ** _NAMING
 
 
 def _sharing(classes: Sequence[str], examples: Sequence[Example]) -> list[list[bool]]:

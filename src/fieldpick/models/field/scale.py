@@ -44,7 +44,7 @@ def possible_spans(spans: Mapping[int, int], image: ImageRef) -> list[int]:
     known = _nearest(list(spans), side)
     if _apart(known, side) <= _ALIKE:
         return [spans[known]]
-    growth = side / known
+    growth = 2 ** (round(2 * math.log2(side / known)) / 2)  # in steps, so that near sizes share their options
     return sorted({min(max(round(spans[known] * growth**power), 4), SPANS[-1]) for power in (0, 0.5, 1)})
 
 
