@@ -40,7 +40,7 @@ class TerminalProgress(Progress):
             nonlocal last
             if time.monotonic() - last > _LOG_EVERY:
                 last = time.monotonic()
-                self.say(f"{title}: {done / total:.0%}")
+                self.say(f"{title}: {min(done / total, 1):.0%}")
 
         return reach
 

@@ -52,7 +52,7 @@ def write_report(space: Workspace, path: Path, rivals: Mapping[str, Workspace] |
         loader=jinja2.PackageLoader(__name__, "."), autoescape=True, trim_blocks=True
     ).get_template("page.html")
     content = page.render(
-        name=space.root.name,
+        name=" against ".join(rivals) if rivals else space.root.name,
         remark=remark,
         status=status(space),
         split=split,

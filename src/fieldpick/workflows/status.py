@@ -1,5 +1,7 @@
 """Where a project stands. It reads the store alone, so it answers at once."""
 
+from pathlib import Path
+
 from fieldpick.results import Status
 from fieldpick.store.images import STATES
 from fieldpick.workflows.workspace import Workspace
@@ -18,7 +20,7 @@ def status(space: Workspace) -> Status:
     if not splits:
         step = "add PATH", "Add a folder of images."
     elif images["out"]:
-        step = "next 20", f"First label the images in {next(iter(batches))}."
+        step = "next 20", f"First label the images in batches/{Path(next(iter(batches))).name}."
     elif splits.get("pool", {}).get("unlabelled"):
         step = ("next 20", "There are new labels to learn from.") if untrained else ("pick 20", "Pick images to label.")
     elif untrained:
