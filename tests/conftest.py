@@ -63,7 +63,7 @@ def _trained(tmp_path_factory, tiny_encoder, field):
 @pytest.fixture
 def trained(_trained, tmp_path):
     """A project with 40 labelled images, 30 unlabelled ones and a briefly trained model."""
-    with Project(shutil.copytree(_trained, tmp_path / "farm")) as copy:
+    with Project(shutil.copytree(_trained, tmp_path / "trained")) as copy:
         yield copy
 
 

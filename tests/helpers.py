@@ -1,15 +1,21 @@
 """Files as people and their tools make them."""
 
 import json
+import tempfile
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 from hypothesis import strategies as st
 from PIL import Image
 from pycocotools import mask as coco_mask
 
+from fieldpick.formats.registry import FORMATS
 from fieldpick.labels import Annotation, Box, ImageLabels, Polygon
 from fieldpick.labels.raster import Cutout, rasterise, to_bitmap
+from fieldpick.progress import SILENT
+from fieldpick.workflows.converting import read_set
+from fieldpick.workflows.survey import Survey
 
 WIDTH, HEIGHT = 48, 36
 
@@ -81,3 +87,12 @@ parts = st.lists(polygons | boxes | bitmaps, min_size=1, max_size=3).map(tuple)
 names = st.sampled_from(["soy", "Grauschimmel ü", "雑草", 'a,"b"', "=1+1"])
 annotations = st.builds(Annotation, names, parts, st.none() | st.sampled_from([0.0, 0.25, 1.0]), st.booleans())
 image_labels = st.lists(annotations, max_size=4).map(lambda objects: ImageLabels(WIDTH, HEIGHT, tuple(objects)))
+
+
+def read_back(path, **options):
+    """The records under a path, as `convert` reads them."""
+    with tempfile.TemporaryDirectory() as scratch:
+        survey = Survey([path], Path(scratch), SILENT, **options)
+        items, _ = read_set(survey, FORMATS["coco"], (1000, 1000))
+    assert not survey.problems
+    return [record for record, _ in items]

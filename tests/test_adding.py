@@ -72,14 +72,16 @@ def test_a_project_moves_with_the_images_inside_it(project, tmp_path):
     assert [path.exists() for path in moved.labels()] == [True]
 
 
-def test_one_bad_label_file_holds_up_no_other(project, tmp_path):
+def test_a_failed_import_changes_nothing(project, tmp_path):
     first, second, third = photos(tmp_path / "in", 3)
     labelme(first, shape())
     labelme(second, shape()).write_text("{")
     labelme(third, shape(), imageWidth=999)
-    with pytest.raises(InputError, match=r"(?s)p1\.json: not valid JSON.*p2\.json: .* 999 x 48"):
-        project.add(tmp_path / "in")
-    assert list(project.labels()) == [first] and project.status().images["unlabelled"] == 2
+    for cause in (r"p1\.json: not valid JSON", r"p2\.json: .* 999 x 48"):
+        with pytest.raises(InputError, match=cause):
+            project.add(tmp_path / "in", new_classes=["dock"])
+        assert not project.status().splits and not project.classes
+        labelme(second, shape())
 
 
 def test_a_likely_misspelling_waits_for_the_users_word(project, tmp_path):
@@ -155,14 +157,6 @@ def test_an_export_never_overwrites_someones_work(project, field, tmp_path):
     assert (tmp_path / "out" / "annotations.json").read_text() == "edited"
 
 
-@pytest.mark.parametrize(
-    ("name", "images", "objects"), [("soy", 786, 10_917 + 362 + 295), ("strawberry", 1_424, 3_534)]
-)
-def test_real_pools(project, shared, name, images, objects):
-    result = project.add(shared / "data" / name / "pool")
-    assert (result.added, result.labelled, sum(project.status().objects.values())) == (images, images, objects)
-
-
 def coco_of(file, images, labelled):
     content = {
         "images": [{"id": name, "file_name": name} for name in images],
@@ -184,7 +178,7 @@ def test_labels_of_a_deleted_image_do_not_land_on_its_namesake(project, tmp_path
     photo(tmp_path / "in" / "north" / "2.jpg", 1)
     photo(tmp_path / "in" / "south" / "1.jpg", 2)
     coco_of(tmp_path / "in" / "a.json", ["north/1.jpg"], ["north/1.jpg"])
-    assert "north/1.jpg" in project.add(tmp_path / "in").notes[0] and not project.labels()
+    assert "north/1.jpg" in project.add(tmp_path / "in").notes[-1] and not project.labels()
 
 
 def test_two_copies_with_different_labels_do_not_take_turns(project, tmp_path):

@@ -8,9 +8,11 @@ from pycocotools import mask as coco_mask
 
 from fieldpick.labels import Annotation, Bitmap, ImageLabels, Polygon
 from fieldpick.labels.compare import same_labels
+from fieldpick.labels.moving import turned_upright
 from fieldpick.labels.outline import outline
-from fieldpick.labels.raster import Cutout, from_runs, image_rle, to_bitmap, to_rle, unpack_runs
-from fieldpick.labels.upright import turned_upright
+from fieldpick.labels.raster import Cutout, image_rle, to_bitmap, to_rle
+from fieldpick.labels.runs import from_columns, from_rows, row_runs, unpack_runs
+from fieldpick.labels.tracing import bridged, trace
 
 
 @given(polygons)
@@ -29,7 +31,18 @@ def test_whole_image_rle_and_cutout_agree(parts):
 def test_rle_is_written_and_read_as_pycocotools_does(mask):
     expected = encoded(mask)["counts"]
     assert to_rle(Cutout(0, 0, mask).trimmed(), WIDTH, HEIGHT)["counts"] == expected
-    assert (from_runs(unpack_runs(expected.decode()), WIDTH, HEIGHT).within(0, 0, WIDTH, HEIGHT) == mask).all()
+    bitmap = to_bitmap(Cutout(0, 0, mask))
+    assert from_columns(unpack_runs(expected.decode()), WIDTH, HEIGHT) == bitmap
+    assert from_rows(row_runs(Cutout(0, 0, mask).trimmed(), WIDTH, HEIGHT), WIDTH, HEIGHT) == bitmap
+
+
+@given(st.integers(0, 10**6), st.floats(0.1, 0.9))
+def test_a_traced_and_bridged_mask_covers_the_same_pixels(seed, share):
+    mask = np.random.default_rng(seed).random((HEIGHT, WIDTH)) < share
+    rings = [ring for piece in trace(Cutout(0, 0, mask)) for ring in piece]
+    assert np.array_equal(
+        coco_mask.decode(coco_mask.frPyObjects([list(bridged(rings).xy)], HEIGHT, WIDTH))[..., 0], mask
+    )
 
 
 @given(masks)
@@ -39,7 +52,7 @@ def test_a_bitmap_keeps_holes_and_parts(mask):
 
 def test_runs_that_do_not_fill_the_image_are_refused():
     with pytest.raises(ValueError, match="5 pixels, not 2 x 2"):
-        from_runs([0, 5], 2, 2)
+        from_columns([0, 5], 2, 2)
 
 
 @pytest.mark.parametrize("radius", [4, 15, 400])

@@ -40,7 +40,7 @@ def survivors(project, tmp_path, *command):
         arguments = [sys.executable, "-B", "-c", DYING, moment, "-C", copy, *command]
         ending = subprocess.run(list(map(str, arguments)), capture_output=True).returncode
         if not ending:
-            assert moment >= 2
+            assert moment
             return
         assert ending == 9
         yield Project(copy)

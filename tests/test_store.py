@@ -10,19 +10,25 @@ from hypothesis import strategies as st
 
 from fieldpick import InputError, Project
 from fieldpick.images.decode import inspect
-from fieldpick.labels import ClassMap, ImageLabels
+from fieldpick.labels import ImageLabels, Stroke
 from fieldpick.store import STORE_FILE, Store
 from fieldpick.store.codec import decode, encode
 
 
 def store_with_image(folder):
     store, path = Store(Path(folder)), photo(Path(folder, "a.jpg"))
-    return store, store.images.note(inspect(path), path.stat())[0]
+    return store, store.images.note(inspect(path))[0]
 
 
-@given(image_labels, st.none() | st.builds(ClassMap, st.just(("soil", "crop")), st.binary()))
+@given(image_labels, st.booleans())
 def test_the_codec_loses_nothing(labels, class_map):
-    labels = replace(labels, class_map=class_map, extra={"labelme": {"plot": [7, None]}})
+    labels = replace(
+        labels,
+        class_map=class_map,
+        tags={"rain": True},
+        strokes=(Stroke("row", (1, 2.5), False),),
+        extra={"labelme": {"plot": [7, None]}},
+    )
     assert decode(encode(labels)) == labels
 
 

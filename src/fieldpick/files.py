@@ -1,7 +1,7 @@
 """File habits shared by every layer."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path, PurePath, PurePosixPath
 
 PROJECT_FILE = "fieldpick.toml"
@@ -27,22 +27,34 @@ def walk(root: Path) -> Iterator[Path]:
             folders.clear()
             continue
         seen.add(real)
-        passed_over = {"__MACOSX", *(("batches", "cache", "models") if PROJECT_FILE in names else ())}
+        passed_over = {"__MACOSX", *(("batches", "cache", "models", "imports") if PROJECT_FILE in names else ())}
         folders[:] = sorted(name for name in folders if name[0] != "." and name not in passed_over)
         yield from (Path(folder, name) for name in sorted(names) if name[0] != ".")
 
 
-def distinct_names(paths: Iterable[PurePath]) -> list[PurePosixPath]:
-    """The paths, numbered where needed for each to have a label file of its own, whatever the letter case."""
-    taken: set[str] = set()
-    repeats: dict[str, int] = {}
-    names = []
-    for path in paths:
+class Namer:
+    """Numbers paths where needed for each to have a label file of its own, whatever the letter case."""
+
+    def __init__(self) -> None:
+        self._repeats: dict[str, int] = {}
+
+    def distinct(self, path: PurePath) -> PurePosixPath:
         name = PurePosixPath(path.as_posix())
         key = str(name.with_suffix("")).casefold()
-        while (own := str(name.with_suffix("")).casefold()) in taken:
-            repeats[key] = repeats.get(key, 1) + 1
-            name = name.with_stem(f"{path.stem}-{repeats[key]}")
-        taken.add(own)
-        names.append(name)
-    return names
+        while (own := str(name.with_suffix("")).casefold()) in self._repeats:
+            self._repeats[key] += 1
+            name = name.with_stem(f"{path.stem}-{self._repeats[key]}")
+        self._repeats[own] = 1
+        return name
+
+
+def read_text(path: Path) -> str:
+    """As editors and spreadsheets save it."""
+    content = path.read_bytes()
+    if content.isascii() and b"\0" not in content:
+        return content.decode()
+    from charset_normalizer import from_bytes
+
+    return str(from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best() or "").lstrip(
+        "\ufeff"
+    )

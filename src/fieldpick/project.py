@@ -9,19 +9,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
-from fieldpick.errors import InputError, choose
+from fieldpick.arguments import PathLike, check_choice, check_seed, check_training, many, sampling
+from fieldpick.errors import InputError
 from fieldpick.files import PROJECT_FILE
-from fieldpick.labels import CONFIDENT, ImageLabels
+from fieldpick.labels import CONFIDENT, IGNORE_LABEL, ImageLabels
 from fieldpick.progress import SILENT, Progress
-from fieldpick.results import Added, Batch, Cancelled, Collected, Evaluation, Status, Training, Written
+from fieldpick.results import Added, Batch, Cancelled, Collected, Evaluation, Split, Status, Training, Undone, Written
 from fieldpick.settings import Settings
 from fieldpick.store import STORE_FILE, Store
-from fieldpick.workflows.classes import declare
+from fieldpick.workflows.classes import declare, rename_classes
 from fieldpick.workflows.status import status
 from fieldpick.workflows.workspace import Workspace
-
-PathLike = str | Path
-_LONGEST_MINUTES = 7 * 24 * 60
 
 
 class Project:
@@ -63,7 +61,7 @@ class Project:
             settings = replace(settings, encoder=str(folder.resolve() if folder.is_dir() else encoder))
         root.mkdir(parents=True, exist_ok=True)
         store = Store(root)
-        declare(store, _many(classes), {})
+        declare(store, many(classes), {})
         store.close()
         settings.write(root / PROJECT_FILE)  # last, so that a project never exists by half
         return cls(root, progress=progress)
@@ -75,7 +73,7 @@ class Project:
     def labels(self) -> dict[Path, ImageLabels]:
         """The current labels of every labelled image."""
         labels = self._space.store.labels.current()
-        return {entry.image.path: labels[entry.id] for entry in self._space.store.images.all(state="labelled")}
+        return {entry.image.address: labels[entry.id] for entry in self._space.store.images.all(state="labelled")}
 
     def status(self) -> Status:
         return status(self._space)
@@ -88,32 +86,79 @@ class Project:
         labels: bool = True,
         format: str | None = None,
         empty: str | None = None,
+        class_key: str | None = None,
+        group_by: PathLike | None = None,
+        every: float = 1.0,
+        window: int | None = None,
+        bands: Sequence[int | str] = (),
         new_classes: Sequence[str] = (),
         rename: Mapping[str, str] | None = None,
     ) -> Added:
-        """Add images, and any labels found with them. The files stay where they are."""
+        """Add images, videos and mosaics, and any labels found with them. The files stay where they are."""
         from fieldpick.formats.registry import FORMATS
-        from fieldpick.workflows.adding import add
+        from fieldpick.workflows.adding import Options, add
         from fieldpick.workflows.finding import existing
 
-        _check("split", split, "pool", "val", "test")
-        _check("format", format, *FORMATS)
-        _check("meaning of empty", empty, "labelled", "unlabelled")
+        check_choice("split", split, "pool", "val", "test")
+        check_choice("format", format, *FORMATS)
+        check_choice("meaning of empty", empty, "labelled", "unlabelled")
+        way, cutting = None if group_by is None else str(group_by), sampling(every, window, bands)
+        options = Options(split, labels, format, empty, class_key, way, cutting, many(new_classes), rename or {})
         with self._space.exclusive():
-            declare(self._space.store, _many(new_classes), rename or {})
-            return add(self._space, existing(_many(paths)), split, labels, format, empty)
+            return add(self._space, existing(many(paths)), options)
+
+    def split(self, by: PathLike | None = None, *, val: float = 0.1, test: float = 0.1, seed: int = 0) -> Split:
+        """Split all images anew, keeping groups whole and giving each class its share."""
+        from fieldpick.workflows.splitting import split
+
+        check_seed(seed)
+        with self._space.exclusive():
+            return split(self._space, None if by is None else str(by), val, test, seed)
+
+    def edit_classes(
+        self, *, rename: Mapping[str, str] | None = None, ignore: Sequence[str] = (), new_classes: Sequence[str] = ()
+    ) -> dict[str, int]:
+        """Rename, merge, ignore or add classes. Returns the objects of each class."""
+        store = self._space.store
+        if rename or ignore or new_classes:
+            with self._space.exclusive(), store.actions.recorded("classes"):
+                declare(store, many(new_classes), {})
+                rename_classes(store, {**(rename or {}), **dict.fromkeys(many(ignore), IGNORE_LABEL)})
+        return store.labels.object_counts()
+
+    def skip(self, images: PathLike | Sequence[PathLike], *, restore: bool = False) -> int:
+        """Keep images, folders or groups from being picked or trained on. Returns how many images that changed."""
+        from fieldpick.workflows.selection import skip
+
+        with self._space.exclusive():
+            return skip(self._space, many(images), restore)
+
+    def undo(self) -> Undone:
+        """Take back the latest `add`, `collect`, `split`, `skip` or change of classes."""
+        with self._space.exclusive():
+            return Undone(*self._space.store.actions.undo())
 
     def pick(
-        self, count: int, *, strategy: str = "auto", to: str = "labelme", split: str | None = None, seed: int = 0
+        self,
+        count: int,
+        *,
+        strategy: str = "auto",
+        to: str = "labelme",
+        url: str | None = None,
+        labellers: Sequence[str] = (),
+        within: PathLike | Sequence[PathLike] = (),
+        split: str | None = None,
+        seed: int = 0,
     ) -> Batch:
         """Write a batch of the images most worth labelling, pre-labelled once there is a model."""
-        from fieldpick.workflows.picking import check_options, pick
+        from fieldpick.workflows.picking import Request, pick
 
-        check_options(count, strategy, to)
-        _check_seed(seed)
-        _check("split", split, "pool", "val", "test")
+        check_seed(seed)
+        check_choice("split", split, "pool", "val", "test")
+        request = Request(count, strategy, to, split, seed, url, many(labellers), many(within))
+        request.check(self._space)
         with self._space.exclusive():
-            batch = pick(self._space, count, strategy, to, split, seed)
+            batch = pick(self._space, request)
         if batch.batch is None:
             raise InputError(
                 f"No unlabelled {split or 'pool'} image is left to pick. "
@@ -129,13 +174,14 @@ class Project:
         new_classes: Sequence[str] = (),
         rename: Mapping[str, str] | None = None,
     ) -> Collected:
-        """Take in what was changed or ticked in the batches' folders, or in a copy at `path`."""
+        """Take in what was changed or ticked in the batches' folders and on their servers, or in a copy at `path`."""
         from fieldpick.workflows.collecting import collect
         from fieldpick.workflows.finding import existing
 
         with self._space.exclusive():
-            declare(self._space.store, _many(new_classes), rename or {})
-            return collect(self._space, None if path is None else existing([path])[0], accept_unchanged)
+            return collect(
+                self._space, None if path is None else existing([path])[0], accept_unchanged, many(new_classes), rename
+            )
 
     def cancel(self, batch: int | None = None) -> Cancelled:
         """Collect what is finished, and put the rest of one batch, or of all, back."""
@@ -155,7 +201,7 @@ class Project:
 
     def evaluate(self, split: str = "val", *, model: PathLike | None = None) -> Evaluation:
         """Score the latest model, or the one in the file `model`."""
-        _check("split", split, "val", "test")
+        check_choice("split", split, "val", "test")
         from fieldpick.workflows.evaluating import evaluate
 
         return evaluate(self._space, split, model)
@@ -166,6 +212,9 @@ class Project:
         *,
         strategy: str = "auto",
         to: str = "labelme",
+        url: str | None = None,
+        labellers: Sequence[str] = (),
+        within: PathLike | Sequence[PathLike] = (),
         minutes: float | None = None,
         seed: int = 0,
         accept_unchanged: bool = False,
@@ -173,18 +222,19 @@ class Project:
         rename: Mapping[str, str] | None = None,
     ) -> Batch:
         """One round: collect, train if there are new labels, evaluate, and pick."""
-        from fieldpick.workflows.picking import check_options, pick
+        from fieldpick.workflows.picking import Request, pick
 
-        check_options(count, strategy, to)
         check_training(minutes, seed)
+        request = Request(count, strategy, to, None, seed, url, many(labellers), many(within))
+        request.check(self._space)
         labels, training, evaluation = self._space.store.labels, None, None
         with self._space.exclusive():
             collected = self.collect(accept_unchanged=accept_unchanged, new_classes=new_classes, rename=rename)
-            if self._space.store.has_new_labels():
+            if self._space.settings.task == "instance" and self._space.store.has_new_labels():
                 training = self.train(minutes=minutes, seed=seed)
             if self._space.store.rounds.last() and labels.has_objects("val"):
                 evaluation = self.evaluate()
-            batch = pick(self._space, count, strategy, to, None, seed)
+            batch = pick(self._space, request)
         return replace(batch, collected=collected, training=training, evaluation=evaluation)
 
     def predict(
@@ -196,16 +246,19 @@ class Project:
         min_score: float = CONFIDENT,
         overlays: bool = False,
         model: PathLike | None = None,
+        every: float = 1.0,
+        window: int | None = None,
+        bands: Sequence[int | str] = (),
     ) -> Written:
         """Write the objects that the model finds in any images, with their certainties."""
         from fieldpick.workflows.finding import existing
 
         if not 0 <= min_score <= 1:
             raise InputError(f"The lowest certainty to keep is {min_score}; it must be from 0 to 1.")
-        found = existing(_many(paths))
+        found = existing(many(paths))
         from fieldpick.workflows.predicting import predict
 
-        return predict(self._space, found, out, to, min_score, overlays, model)
+        return predict(self._space, found, out, to, min_score, overlays, model, sampling(every, window, bands))
 
     def export(self, dest: PathLike, to: str = "coco", *, images: bool = True) -> Written:
         """Write the labelled images and their labels. Unlabelled images are never exported."""
@@ -227,24 +280,3 @@ class Project:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-def _many(values: PathLike | Sequence[PathLike]) -> list[str]:
-    """One name or path is as good as a list of one."""
-    return [str(value) for value in ([values] if isinstance(values, str | Path) else values)]
-
-
-def _check(kind: str, value: str | None, *options: str) -> None:
-    if value is not None:
-        choose(kind, value, dict.fromkeys(options))
-
-
-def check_training(minutes: float | None, seed: int) -> None:
-    if minutes is not None and not 0 < minutes <= _LONGEST_MINUTES:
-        raise InputError(f"Cannot train for {minutes} minutes. Give more than 0 and at most {_LONGEST_MINUTES:,}.")
-    _check_seed(seed)
-
-
-def _check_seed(seed: int) -> None:
-    if not 0 <= seed < 2**63:
-        raise InputError(f"The seed is {seed}; it must be a whole number from 0 up.")

@@ -11,7 +11,9 @@ class Added:
     added: int  # images new to the project
     known: int  # files whose content it already had
     moved: int  # images found again in another place
+    near_duplicates: int  # about how many of the new images nearly repeat another
     labelled: int  # images whose labels were taken in
+    predicted: int  # images that came with a model's guesses
     left_out: list[str]  # each unreadable file, with the cause
     notes: list[str]
 
@@ -28,6 +30,21 @@ class Collected:
 class Cancelled:
     returned: int  # images that can be picked again
     labelled: int  # finished ones, collected first
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Undone:
+    command: str
+    images: int
+
+
+@dataclass(frozen=True)
+class Split:
+    images: dict[str, int]  # by split
+    groups: dict[str, int]
+    objects: dict[str, dict[str, int]]  # by split, then class
+    notes: list[str]
 
 
 @dataclass(frozen=True)
@@ -69,11 +86,15 @@ class Evaluation:
 @dataclass(frozen=True)
 class Picked:
     path: Path  # the original
+    name: str
     score: float
     reason: str
     split: str
     file: Path  # its label file in the batch
     prelabels: int
+    labeller: str | None
+    time: float | None  # seconds into the video at `path`
+    window: tuple[int, int, int, int] | None  # left, top, width and height in the mosaic at `path`
 
 
 @dataclass(frozen=True)
@@ -81,6 +102,9 @@ class Batch:
     batch: Path | None  # None when `next` finds nothing left to pick
     images: list[Picked]
     notes: list[str] = field(default_factory=list)
+    urls: list[str] = field(default_factory=list)  # where it is labelled, if on a server
+    opening: str = ""  # how to open it; {folder} stands for its folder
+    passing: str = ""  # how to say that an image needs no change
     # What `next` did before it picked.
     collected: Collected | None = None
     training: Training | None = None
@@ -109,6 +133,7 @@ class Status:
     ap50: float | None
     next: str  # the command to type
     advice: str
+    leaks: list[str]  # in a split that the user brought
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ def _setting(default: Any, meaning: str, *choices: str) -> Any:
 
 @dataclass(frozen=True)
 class Settings:
-    task: str = _setting("instance", "What is labelled.", "instance")
+    task: str = _setting("instance", "What is labelled.", "instance", "semantic", "boxes")
     encoder: str = _setting("facebook/dinov2-small", "DINOv2 weights: a name on huggingface.co, or a folder.")
     cache_gb: float = _setting(10.0, "The most disk space that cache/ takes.")
     device: str = _setting("auto", "Where the networks run.", "auto", "cpu", "cuda", "mps")

@@ -7,29 +7,11 @@ from typing import Any
 import click
 from click import argument, option, pass_obj
 
-from fieldpick.cli import wording
+from fieldpick.cli import options, wording
 from fieldpick.cli.terminal import Call, TerminalProgress
+from fieldpick.conversion import convert
 from fieldpick.labels import CONFIDENT
 from fieldpick.project import Project
-
-
-def _pairs(_context: click.Context, _option: click.Parameter, mappings: tuple[str, ...]) -> dict[str, str]:
-    if not all("=" in mapping for mapping in mappings):
-        raise click.BadParameter("write it as NAME=CLASS.")
-    return {name.strip(): meaning.strip() for name, meaning in (mapping.split("=", 1) for mapping in mappings)}
-
-
-_count = argument("count", metavar="N", type=int)
-_paths = argument("paths", metavar="PATH...", nargs=-1, required=True)
-_strategy = option("--strategy", default="auto", show_default=True, help="auto, random or maskal.")
-_tool = option("--to", default="labelme", help="The labelling tool: labelme.")
-_seed = option("--seed", default=0, help="Seeds the random choices.")
-_minutes = option("--minutes", type=float, help="Time to train. Default: up to five, by the number of labels.")
-_model_file = option("--model", metavar="FILE", help="A model file. Default: the latest.")
-_encoder = option("--encoder", help="DINOv2 weights: a name on huggingface.co, or a folder.")
-_unchanged = option("--accept-unchanged", is_flag=True, help="Take untouched images as right, and blank ones as empty.")
-_new_classes = option("--new-class", "new_classes", metavar="NAME", multiple=True, help="Make NAME a class.")
-_rename = option("--map", "rename", metavar="NAME=CLASS", multiple=True, callback=_pairs, help="Read NAME as CLASS.")
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -46,14 +28,14 @@ def app(call: Call, folder: str | None) -> None:
 @option("--data", metavar="PATH", help="A labelled set to use in place of the drawn field.")
 @option("--out", metavar="DIR", default="fieldpick-demo", show_default=True, help="For its projects and report.")
 @option("--minutes", type=float, help="Time to train in each of its six rounds.")
-@_seed
-@_encoder
+@options.seed
+@options.encoder
 @pass_obj
-def demo(call: Call, **options: Any) -> None:
+def demo(call: Call, **given: Any) -> None:
     """Run the whole loop against random picking."""
     from fieldpick.demo import run_demo
 
-    result = run_demo(**options, progress=TerminalProgress())
+    result = run_demo(**given, progress=TerminalProgress())
     call.show(result, wording.compared(result))
     if sys.stdout.isatty() and not call.as_json:
         click.launch(str(result.path))
@@ -61,30 +43,35 @@ def demo(call: Call, **options: Any) -> None:
 
 @app.command()
 @argument("folder", metavar="DIR")
-@option("--task", default="instance", help="What is labelled: instance.")
-@option("--classes", metavar="A,B", default="", help="Default: those of the first labels.")
-@_encoder
+@option("--task", default="instance", help="What is labelled: instance, semantic or boxes.")
+@option("--classes", metavar="A,B", callback=options.listed, help="Default: those of the first labels.")
+@options.encoder
 @pass_obj
-def init(call: Call, folder: str, task: str, classes: str, encoder: str | None) -> None:
+def init(call: Call, folder: str, task: str, classes: list[str], encoder: str | None) -> None:
     """Make a project."""
     path = Path(call.folder or ".", folder)
-    project = Project.init(path, task, [name for name in classes.split(",") if name.strip()], encoder=encoder)
+    project = Project.init(path, task, classes, encoder=encoder)
     lines = [f"Made {wording.short(project.path)}.", f"Next: fieldpick -C {wording.short(project.path)} add PATH"]
     call.show({"path": project.path, "task": task, "classes": project.classes}, lines)
 
 
 @app.command()
-@_paths
+@options.paths
 @option("--split", help="pool, val or test. Default: fieldpick holds some out.")
 @option("--no-labels", is_flag=True, help="Leave any labels alone.")
-@option("--format", help="Read only coco, or only labelme.")
+@options.source_format
+@options.class_key
+@option("--group-by", metavar="WAY", help="As for `split --by`.")
+@options.every
+@options.window
+@options.bands
 @option("--empty", help="labelled or unlabelled: what an image listed with no object is.")
-@_new_classes
-@_rename
+@options.new_classes
+@options.rename
 @pass_obj
-def add(call: Call, no_labels: bool, **options: Any) -> None:
-    """Add images, and any labels found with them."""
-    result = call.project().add(labels=not no_labels, **options)
+def add(call: Call, no_labels: bool, **given: Any) -> None:
+    """Add images, videos, mosaics and their labels."""
+    result = call.project().add(labels=not no_labels, **given)
     call.show(result, wording.added(result))
 
 
@@ -97,30 +84,33 @@ def status(call: Call) -> None:
 
 
 @app.command()
-@_count
-@_strategy
-@_tool
+@options.count
+@options.strategy
+@options.tool
+@options.url
+@options.labellers
+@options.within
 @option("--split", help="val or test: draw from that split. pool: leave val images out.")
-@_seed
+@options.seed
 @pass_obj
-def pick(call: Call, **options: Any) -> None:
+def pick(call: Call, **given: Any) -> None:
     """Write a batch of the images most worth labelling."""
-    result = call.project().pick(**options)
+    result = call.project().pick(**given)
     call.show(result, wording.batch(result, call.command))
 
 
 @app.command()
 @argument("path", required=False)
-@_unchanged
-@_new_classes
-@_rename
+@options.unchanged
+@options.new_classes
+@options.rename
 @pass_obj
-def collect(call: Call, **options: Any) -> None:
+def collect(call: Call, **given: Any) -> None:
     """Take the corrections back.
 
     They are read from the batches' own folders, or from a copy of a batch at PATH.
     """
-    result = call.project().collect(**options)
+    result = call.project().collect(**given)
     call.show(result, wording.collected(result))
 
 
@@ -133,57 +123,66 @@ def cancel(call: Call, batch: int | None) -> None:
     BATCH is its number. Without one, every open batch is cancelled.
     """
     result = call.project().cancel(batch)
-    call.show(result, [f"Collected {wording.counted(result.labelled, 'image')}, and put {result.returned:,} back."])
+    call.show(
+        result,
+        [f"Collected {wording.counted(result.labelled, 'image')}, and put {result.returned:,} back.", *result.notes],
+    )
 
 
 @app.command()
 @option("--model", default="field", help="The kind of model: field.")
-@_minutes
-@_seed
+@options.minutes
+@options.seed
 @pass_obj
-def train(call: Call, **options: Any) -> None:
+def train(call: Call, **given: Any) -> None:
     """Train on the labels so far."""
-    result = call.project().train(**options)
+    result = call.project().train(**given)
     call.show(result, wording.trained(result))
 
 
 @app.command("next")
-@_count
-@_strategy
-@_tool
-@_minutes
-@_seed
-@_unchanged
-@_new_classes
-@_rename
+@options.count
+@options.strategy
+@options.tool
+@options.url
+@options.labellers
+@options.within
+@options.minutes
+@options.seed
+@options.unchanged
+@options.new_classes
+@options.rename
 @pass_obj
-def next_round(call: Call, **options: Any) -> None:
+def next_round(call: Call, **given: Any) -> None:
     """Collect, train, evaluate, and pick a new batch."""
-    result = call.project().next(**options)
+    result = call.project().next(**given)
     call.show(result, wording.batch(result, call.command))
 
 
 @app.command()
 @option("--split", default="val", show_default=True, help="val or test.")
-@_model_file
+@options.model_file
 @pass_obj
-def evaluate(call: Call, **options: Any) -> None:
+def evaluate(call: Call, **given: Any) -> None:
     """Score a model on held-out labels."""
-    result = call.project().evaluate(**options)
+    result = call.project().evaluate(**given)
     call.show(result, wording.evaluated(result))
 
 
 @app.command()
-@_paths
+@options.paths
 @option("--out", metavar="DEST", required=True, help="The folder to write into.")
-@option("--to", default="labelme", show_default=True, help="labelme (polygons) or coco (exact masks).")
+@option("--to", default="labelme", show_default=True, help=f"{options.FORMATS}.")
+@options.every
+@options.window
+@options.bands
 @option("--min-score", default=CONFIDENT, show_default=True, help="The lowest certainty to keep.")
 @option("--overlays", is_flag=True, help="Also draw the objects on copies of the images.")
-@_model_file
+@options.model_file
 @pass_obj
-def predict(call: Call, **options: Any) -> None:
+def predict(call: Call, **given: Any) -> None:
     """Find objects in any images."""
-    result = call.project().predict(**options)
+    result = call.project().predict(**given)
     call.show(result, wording.written(result))
 
 
@@ -198,10 +197,73 @@ def report(call: Call, out: str | None) -> None:
 
 @app.command()
 @argument("dest")
-@option("--to", default="coco", show_default=True, help="coco or labelme.")
-@option("--no-images", is_flag=True, help="Do not copy the images.")
+@option("--to", default="coco", show_default=True, help=f"{options.FORMATS}.")
+@options.no_images
 @pass_obj
 def export(call: Call, dest: str, to: str, no_images: bool) -> None:
-    """Write the project's labels to the folder DEST."""
+    """Write the project's labels to a folder or zip."""
     result = call.project().export(dest, to, images=not no_images)
     call.show(result, wording.written(result))
+
+
+@app.command("convert")
+@argument("source", metavar="SRC")
+@argument("dest")
+@option("--to", required=True, help=f"{options.FORMATS}.")
+@options.source_format
+@options.class_key
+@option("--size", metavar="WxH", callback=options.size, help="Of images that are not there, if the labels do not say.")
+@options.no_images
+@pass_obj
+def convert_labels(call: Call, no_images: bool, **given: Any) -> None:
+    """Write labels in another format; no project needed."""
+    result = convert(images=not no_images, progress=TerminalProgress(), **given)
+    call.show(result, wording.written(result))
+
+
+@app.command()
+@option("--by", metavar="WAY", help="video, folder, name:PATTERN, gps[:METRES], time[:MINUTES] or a CSV of plots.")
+@option("--val", default=0.1, show_default=True, help="The share of the images for val.")
+@option("--test", default=0.1, show_default=True, help="The share for test.")
+@options.seed
+@pass_obj
+def split(call: Call, **given: Any) -> None:
+    """Split anew, by groups, with rare classes shared."""
+    result = call.project().split(**given)
+    call.show(result, wording.split(result))
+
+
+@app.command()
+@option(
+    "--rename",
+    "--merge",
+    metavar="OLD=NEW",
+    multiple=True,
+    callback=options.pairs,
+    help="If NEW is a class, OLD joins it.",
+)
+@option("--ignore", metavar="NAME", multiple=True, help="Neither learn this class nor count mistakes on it.")
+@options.new_classes
+@pass_obj
+def classes(call: Call, **given: Any) -> None:
+    """List, rename, merge, ignore or add classes."""
+    objects = call.project().edit_classes(**given)
+    call.show({"objects": objects}, wording.objects(objects))
+
+
+@app.command()
+@argument("images", metavar="IMAGE|FOLDER|GROUP...", nargs=-1, required=True)
+@option("--restore", is_flag=True, help="Bring skipped images back.")
+@pass_obj
+def skip(call: Call, images: tuple[str, ...], restore: bool) -> None:
+    """Keep images from being picked or trained on."""
+    count = call.project().skip(images, restore=restore)
+    call.show({"images": count}, [f"{'Restored' if restore else 'Skipped'} {wording.counted(count, 'image')}."])
+
+
+@app.command()
+@pass_obj
+def undo(call: Call) -> None:
+    """Take back the last add, collect or other change."""
+    result = call.project().undo()
+    call.show(result, [f"Undid `{result.command}`, which had changed {wording.counted(result.images, 'image')}."])

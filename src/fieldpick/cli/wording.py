@@ -2,10 +2,21 @@
 
 import os
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from fieldpick.results import Added, Batch, Collected, Comparison, Evaluation, Interval, Status, Training, Written
+from fieldpick.results import (
+    Added,
+    Batch,
+    Collected,
+    Comparison,
+    Evaluation,
+    Interval,
+    Split,
+    Status,
+    Training,
+    Written,
+)
 
 _MOST_LINES = 30
 
@@ -26,6 +37,8 @@ def added(result: Added) -> Iterator[str]:
         + "".join(f", {count:,} {what}" for what, count in others.items() if count)
         + "."
     )
+    if result.near_duplicates:
+        yield f"About {result.near_duplicates:,} of them nearly repeat another; a batch takes one of each kind first."
     if result.labelled:
         yield f"Took the labels of {counted(result.labelled, 'image')}."
     yield from (f"Left out {problem}" for problem in result.left_out)
@@ -36,7 +49,7 @@ def collected(result: Collected) -> Iterator[str]:
     skipped = f", {result.skipped:,} skipped" if result.skipped else ""
     yield f"Collected {counted(result.labelled, 'image')}{skipped}; {result.waiting:,} still out."
     if result.waiting and not result.labelled:
-        yield 'An image counts once it is changed or its "reviewed" flag is ticked.'
+        yield "An image counts once it is changed or marked as reviewed."
         yield "If all are right as they are, use --accept-unchanged."
     yield from result.notes
 
@@ -75,20 +88,40 @@ def batch(result: Batch, command: str) -> Iterator[str]:
         return
     prelabels = sum(one.prelabels for one in result.images)
     yield f"Picked {counted(len(result.images), 'image')}, with {counted(prelabels, 'pre-label')}:"
-    yield from _table([(one.path.name, one.reason) for one in result.images[:_MOST_LINES]])
+    yield from _table([(one.name, one.reason) for one in result.images[:_MOST_LINES]])
     if len(result.images) > _MOST_LINES:
         yield f"  ... `{command} report` shows them all."
     yield from result.notes
-    yield f"Label them:  labelme {short(result.batch)}"
-    yield '             Tick "reviewed" on an image that needs no change, or is empty.'
+    folders = sorted({result.batch / (one.labeller or "") for one in result.images})
+    yield from (
+        f"Label them:  {step}" for step in result.urls or [result.opening.format(folder=short(one)) for one in folders]
+    )
+    yield f"             If an image needs no change, or is empty, {result.passing}."
     yield f"Then:        {command} next {len(result.images)}"
 
 
 def written(result: Written) -> Iterator[str]:
-    objects = counted(sum(result.objects.values()), "object")
-    yield f"Wrote {objects} on {counted(result.images, 'image')} to {short(result.path)}."
-    yield from _table([(name, f"{count:,}") for name, count in result.objects.items()])
+    total = counted(sum(result.objects.values()), "object")
+    yield f"Wrote {total} on {counted(result.images, 'image')} to {short(result.path)}."
+    yield from objects(result.objects)
     yield from (f"Left out {problem}" for problem in result.left_out)
+    yield from result.notes
+
+
+def objects(counts: Mapping[str, int]) -> Iterator[str]:
+    return _table([(name, f"{count:,}") for name, count in counts.items()])
+
+
+def split(result: Split) -> Iterator[str]:
+    rows = {"images": result.images, "groups": result.groups}
+    rows |= {name: {side: own[name] for side, own in result.objects.items()} for name in result.objects["pool"]}
+    sides = [side for side in ("pool", "val", "test", "gap") if side in result.images]
+    yield from _table(
+        [
+            ("", *sides),
+            *((name, *(f"{row[side]:,}" if side in row else "" for side in sides)) for name, row in rows.items()),
+        ]
+    )
     yield from result.notes
 
 
@@ -107,6 +140,7 @@ def status(result: Status, command: str) -> Iterator[str]:
         score = "" if result.ap is None else f"; mask AP {result.ap:.1f}, AP50 {result.ap50:.1f} on val"
         yield f"Model: round {result.rounds}{score}"
     yield from (f"Out: {counted(count, 'image')} in {short(folder)}" for folder, count in result.batches.items())
+    yield from (f"Leak: {leak}" for leak in result.leaks)
     yield f"Next: {result.next.replace('fieldpick', command, 1)}"
     yield f"      {result.advice}"
 

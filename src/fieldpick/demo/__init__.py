@@ -3,10 +3,11 @@
 import shutil
 from pathlib import Path
 
+from fieldpick.arguments import check_training
 from fieldpick.demo.field import draw_field
 from fieldpick.errors import InputError
 from fieldpick.progress import SILENT, Progress
-from fieldpick.project import Project, check_training
+from fieldpick.project import Project
 from fieldpick.report import write_report
 from fieldpick.results import Comparison
 from fieldpick.workflows import splits
@@ -43,7 +44,7 @@ def run_demo(
     source = new_project("labels")
     with Project(source.root, progress=progress) as project:
         if not project.add(sets).labelled:
-            raise InputError(f"{data}: no labels found. The demo needs a set labelled in COCO or LabelMe.")
+            raise InputError(f"{data}: no labels found. The demo needs a set labelled in a format that `add` reads.")
     splits.settle_for_training(source, [])
     held_out = next((split for split in ("test", "val") if source.store.labels.has_objects(split)), None)
     pool = len(source.store.images.all(split="pool", state="labelled"))

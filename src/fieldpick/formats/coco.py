@@ -1,31 +1,56 @@
-"""COCO: one JSON file for a set of images."""
+"""COCO: one JSON file for a set of images. Also its results files."""
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from pycocotools import mask as coco_mask
 
-from fieldpick.formats import Reading, Record
-from fieldpick.formats.fields import certainty, class_name, coordinates, others, reading, side
+from fieldpick.formats import Files, Format, Holds, Reading, Record, Surroundings
+from fieldpick.formats.fields import (
+    MALFORMED,
+    certainty,
+    class_name,
+    coordinates,
+    image_name,
+    malformed,
+    others,
+    reading,
+    shallow,
+    side,
+    sized_box,
+)
+from fieldpick.formats.losses import canvas
+from fieldpick.formats.parsing import parse
 from fieldpick.labels import IGNORE_LABEL, Annotation, Bitmap, Box, ImageLabels, Polygon, Shape, bounds
-from fieldpick.labels.raster import from_runs, image_rle, ring, to_bitmap, unpack_runs
+from fieldpick.labels.raster import image_rle, ring
+from fieldpick.labels.runs import from_columns, unpack_runs
 
 _NAME = "coco"
-_IMAGE_KEYS = {"id", "file_name", "width", "height", "license", "reviewed"}
-_OBJECT_KEYS = {"id", "image_id", "category_id", "bbox", "area", "iscrowd", "segmentation", "score"}
+_IMAGE_KEYS = {"id", "file_name", "width", "height", "license", "reviewed", "tags", "class_map", "date_captured"}
+_OBJECT_KEYS = {"id", "image_id", "category_id", "bbox", "area", "iscrowd", "segmentation", "score", "attributes"}
 
 
-def recognises(content: Any) -> bool:
+def _is_set(content: Any) -> bool:
     return isinstance(content, dict) and "images" in content and bool({"annotations", "categories"} & content.keys())
 
 
-def read(path: Path, content: dict[str, Any]) -> Reading:
+def recognises(_path: Path, content: Any, _around: Surroundings) -> bool:
+    first = content[0] if isinstance(content, list) and content else None
+    return _is_set(content) or (isinstance(first, dict) and {"image_id", "category_id", "score"} <= first.keys())
+
+
+def read(path: Path, content: Any, _around: Surroundings) -> Reading:
+    notes: set[str] = set()
+    if isinstance(content, list):
+        with reading(path, "its results"):
+            content = _with_names(path, content, notes)
     with reading(path, "categories"):
         names = {str(one["id"]): class_name(one["name"]) for one in content["categories"]}
         parents = {one.get("supercategory") for one in content["categories"]}
+        # Roboflow's parent of all classes
         dummies = {
             str(one["id"])
             for one in content["categories"]
@@ -39,42 +64,74 @@ def read(path: Path, content: dict[str, Any]) -> Reading:
         entries = list(content.get("annotations") or [])
         # CVAT sets the crowd flag on every brush mask and ellipse. Its own attributes give its files away.
         from_cvat = any("occluded" in (one.get("attributes") or ()) for one in entries)
-    objects, notes = defaultdict(list), set()
+        from_cvat |= _all_lone_masks(entries)
+    objects: dict[str, list[Annotation]] = defaultdict(list)
     for number, entry in enumerate(entries, 1):
-        with reading(path, f"annotation {number}"):
+        try:
             image, category = str(entry["image_id"]), str(entry["category_id"])
             if image not in images or category not in names:
                 raise ValueError(f"there is no {f'image {image}' if image not in images else f'category {category}'}")
             dummies.discard(category)
-            parts, crowd = _parts(entry, images[image]), bool(int(entry.get("iscrowd") or 0))
-            if crowd:
-                notes.add(
-                    "In a file from CVAT, iscrowd marks a single brush mask, and was read so."
-                    if from_cvat
-                    else "A crowd (iscrowd) is neither trained on nor counted as a mistake."
-                )
-            if not parts:
-                notes.add("An annotation with neither a box nor an outline was left out.")
-                continue
-            own = others(entry, _OBJECT_KEYS)
-            extra = {_NAME: own} if own else {}
-            objects[image].append(
-                Annotation(
-                    names[category],
-                    parts,
-                    certainty(entry.get("score")),
-                    (crowd and not from_cvat) or names[category] == IGNORE_LABEL,
-                    extra,
-                )
-            )
+            if one := _annotation(entry, names[category], images[image], from_cvat, notes):
+                objects[image].append(one)
+        except MALFORMED as error:
+            raise malformed(path, f"annotation {number}", error) from error
     records = []
     for key, image in images.items():
         with reading(path, f"image {key}"):
-            own = others(image, _IMAGE_KEYS)
-            size = side(image.get("width")), side(image.get("height"))
-            labels = ImageLabels(*size, tuple(objects[key]), extra={_NAME: own} if own else {})
-            records.append(Record(image["file_name"].replace("\\", "/"), labels, image.get("reviewed")))
+            own, tags = others(image, _IMAGE_KEYS), image.get("tags")
+            labels = ImageLabels(
+                side(image.get("width")),
+                side(image.get("height")),
+                tuple(objects[key]),
+                tags=shallow(tags if isinstance(tags, dict) else dict.fromkeys(map(str, tags or ()), True)),
+                class_map=bool(image.get("class_map")),
+                extra={_NAME: own} if own else {},
+            )
+            records.append(Record(image_name(image["file_name"]), labels, image.get("reviewed"), split=path.stem))
     return Reading(records, False, [name for key, name in names.items() if key not in dummies], sorted(notes))
+
+
+def _all_lone_masks(entries: list[Any]) -> bool:
+    """Crowds alone would leave nothing to learn, so in such a file the flag only says "this is RLE"."""
+    return all(one.get("iscrowd") and isinstance(one.get("segmentation"), dict) for one in entries)
+
+
+def _with_names(path: Path, results: list[Any], notes: set[str]) -> dict[str, Any]:
+    """A results list has only ids. The names are in its ground truth, if that lies beside it."""
+    sizes = {
+        one["image_id"]: one["segmentation"]["size"] if isinstance(one.get("segmentation"), dict) else (0, 0)
+        for one in results
+    }
+    for other in sorted(path.parent.glob("*.json")):
+        if other != path and _is_set(truth := parse(other)) and sizes.keys() <= {one["id"] for one in truth["images"]}:
+            images = [{**one, "reviewed": False} for one in truth["images"] if one["id"] in sizes]
+            return {"images": images, "categories": truth["categories"], "annotations": results}
+    notes.add("COCO results name nothing, so ids stand for images and classes. Put their ground truth beside them.")
+    return {
+        "images": [{"id": id, "file_name": f"{id}.jpg", "width": w, "height": h} for id, (h, w) in sizes.items()],
+        "categories": [{"id": id, "name": id} for id in sorted({one["category_id"] for one in results})],
+        "annotations": results,
+    }
+
+
+def _annotation(
+    entry: dict[str, Any], name: str, image: dict[str, Any], from_cvat: bool, notes: set[str]
+) -> Annotation | None:
+    parts, ignore = _parts(entry, image), name == IGNORE_LABEL
+    if not parts:
+        notes.add("An annotation with neither a box nor an outline was left out.")
+        return None
+    attributes = shallow(dict(entry["attributes"])) if entry.get("attributes") else {}
+    if attributes.pop("ignore", False):
+        ignore = True
+    elif int(entry.get("iscrowd") or 0) and from_cvat:
+        notes.add("In a file from CVAT, iscrowd marks a single brush mask, and was read so.")
+    elif int(entry.get("iscrowd") or 0):
+        ignore = True
+        notes.add("A crowd (iscrowd) is neither trained on nor counted as a mistake.")
+    own = others(entry, _OBJECT_KEYS)
+    return Annotation(name, parts, certainty(entry.get("score")), ignore, attributes, {_NAME: own} if own else {})
 
 
 def _parts(entry: dict[str, Any], image: dict[str, Any]) -> tuple[Shape, ...]:
@@ -83,42 +140,46 @@ def _parts(entry: dict[str, Any], image: dict[str, Any]) -> tuple[Shape, ...]:
         (height, width), counts = map(side, segmentation["size"]), segmentation["counts"]
         if (width, height) != (side(image.get("width")) or width, side(image.get("height")) or height):
             raise ValueError(f"its mask is {width} x {height}, which is not its image's size")
-        return (to_bitmap(from_runs(unpack_runs(counts) if isinstance(counts, str) else counts, width, height)),)
+        return (from_columns(unpack_runs(counts) if isinstance(counts, str) else counts, width, height),)
     rings = [segmentation] if segmentation and not isinstance(segmentation[0], list) else segmentation
-    if polygons := tuple(Polygon(coordinates(xy)) for xy in rings if len(xy) >= 6):
-        return polygons
-    if not entry.get("bbox"):
-        return ()
-    x, y, across, down = coordinates(entry["bbox"])
-    return (Box(min(x, x + across), min(y, y + down), max(x, x + across), max(y, y + down)),)
+    if polygons := [Polygon(coordinates(xy)) for xy in rings if len(xy) >= 6]:
+        return tuple(polygons)
+    return (sized_box(entry["bbox"]),) if entry.get("bbox") else ()
 
 
-def write(records: Iterable[Record], classes: Sequence[str], notes: list[str]) -> Iterator[tuple[str, str]]:
+def write(records: Iterable[Record], classes: Sequence[str], _notes: list[str]) -> Files:
     ids = {name: number for number, name in enumerate(classes, 1)}
     images: list[dict[str, Any]] = []
     annotations: list[dict[str, Any]] = []
     for number, record in enumerate(records, 1):
         labels = record.labels
-        size = {"width": labels.width, "height": labels.height}
-        tick = {} if record.reviewed is None else {"reviewed": record.reviewed}
-        images.append({**labels.extra.get(_NAME, {}), "id": number, "file_name": record.image, **size, **tick})
-        if labels.strokes:
-            notes.append("COCO cannot hold lines and points, so they were left out.")
+        marks: dict[str, Any] = {
+            "reviewed": record.reviewed,
+            "tags": labels.tags or None,
+            "class_map": labels.class_map or None,
+        }
+        image = {"id": number, "file_name": record.under_split, "width": labels.width, "height": labels.height}
+        images.append({**labels.extra.get(_NAME, {}), **image, **_given(marks)})
         for one in labels.objects:
             place = {
                 "id": len(annotations) + 1,
                 "image_id": number,
                 "category_id": ids.setdefault(one.label, len(ids) + 1),
             }
-            score = {} if one.score is None else {"score": one.score}
-            annotations.append({**one.extra.get(_NAME, {}), **place, **_geometry(one, labels), **score})
+            attributes = {**one.attributes, **({"ignore": True} if one.ignore else {})}  # iscrowd has two meanings
+            marks = {"score": one.score, "attributes": attributes or None}
+            annotations.append({**one.extra.get(_NAME, {}), **place, **_geometry(one, labels), **_given(marks)})
     categories = [{"id": number, "name": name, "supercategory": ""} for name, number in ids.items()]
     content = {"info": {}, "licenses": [], "categories": categories, "images": images, "annotations": annotations}
     yield "annotations.json", json.dumps(content)
 
 
+def _given(values: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value is not None}
+
+
 def _geometry(one: Annotation, labels: ImageLabels) -> dict[str, Any]:
-    rle, box = image_rle(one.parts, labels.width, labels.height), bounds(*one.parts)
+    rle, box = image_rle(one.parts, *canvas(labels, *one.parts)), bounds(*one.parts)
     rings = [list(ring(part)) for part in one.parts if not isinstance(part, Bitmap)]
     segmentation: Any = rings
     if len(rings) < len(one.parts):
@@ -131,3 +192,6 @@ def _geometry(one: Annotation, labels: ImageLabels) -> dict[str, Any]:
         "segmentation": segmentation,
         "iscrowd": int(one.ignore),
     }
+
+
+FORMAT = Format(".json", recognises, read, write, Holds.ALL & ~Holds.STROKES, extra=_NAME)

@@ -1,159 +1,174 @@
-"""LabelMe: one JSON file beside each image."""
+"""LabelMe and X-AnyLabeling: one JSON file beside each image. They share a reader; neither opens all of the other's."""
 
 import base64
-import io
 import json
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
-from itertools import chain
+from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-import numpy as np
-from PIL import Image
-
-from fieldpick.formats import Reading, Record
-from fieldpick.formats.fields import certainty, class_name, coordinates, others, reading, side
-from fieldpick.labels import IGNORE_LABEL, Annotation, Bitmap, Box, ImageLabels, Polygon, Shape, Stroke
-from fieldpick.labels.raster import Cutout, bitmap_pixels, to_bitmap
+from fieldpick.formats import Files, Format, Holds, Reading, Record, Surroundings, Tool
+from fieldpick.formats.fields import bitmap_png, box_around, certainty, ellipse, others, paired, png_bitmap, reading
+from fieldpick.formats.marks import CURVES, REVIEWED, SKIP, Sheet
+from fieldpick.labels import IGNORE_LABEL, Annotation, Attributes, Bitmap, Box, Polygon, Shape, Stroke, points
+from fieldpick.labels.raster import ring
 
 _NAME = "labelme"
-_FILE_KEYS = {
-    "version",
-    "flags",
-    "shapes",
-    "imagePath",
-    "imageData",
-    "imageHeight",
-    "imageWidth",
-    "fieldpick",
-    "checked",
-}
-_SHAPE_KEYS = {"label", "points", "shape_type", "group_id", "mask", "score", "ignore"}
-_WITHOUT_AREA = ("line", "linestrip", "point", "points")
+_FILE_KEYS = {"version", "flags", "attributes", "shapes", "imagePath", "imageData", "imageHeight", "imageWidth"}
+_FILE_KEYS |= {"fieldpick", "checked", "lineColor", "fillColor"}
+_SHAPE_KEYS = {"label", "points", "shape_type", "group_id", "mask", "score", "ignore", "flags", "attributes"}
+_SHAPE_KEYS |= {"description", "difficult", "direction"}
 _CERTAINTY = "certainty "
 
 
-def recognises(content: Any) -> bool:
+def recognises(_path: Path, content: Any, _around: Surroundings) -> bool:
     return isinstance(content, dict) and "shapes" in content
 
 
-def read(path: Path, content: dict[str, Any]) -> Reading:
-    objects: dict[Any, Annotation] = {}
-    strokes = []
+def read(path: Path, content: dict[str, Any], _around: Surroundings) -> Reading:
+    sheet, notes = Sheet(), set[str]()
     with reading(path, "shapes"):
         shapes = list(content["shapes"])
     for number, shape in enumerate(shapes, 1):
         with reading(path, f"shape {number}"):
-            label, part = class_name(shape["label"]), _part(shape)
-            key = number if shape.get("group_id") is None else (label, shape["group_id"])
-            if part is None:
-                xy, own = coordinates(chain(*shape["points"])), others(shape, _SHAPE_KEYS)
-                joined = shape.get("shape_type") not in ("point", "points")
-                strokes.append(Stroke(label, xy, joined, {_NAME: own} if own else {}))
-            elif key in objects:
-                objects[key] = replace(objects[key], parts=(*objects[key].parts, part))
-            else:
-                own = others(shape, _SHAPE_KEYS)
-                if str(own.get("description")).startswith(_CERTAINTY):
-                    del own["description"]
-                ignore = label == IGNORE_LABEL or bool(shape.get("ignore"))
-                objects[key] = Annotation(
-                    label, (part,), certainty(shape.get("score")), ignore, {_NAME: own} if own else {}
-                )
+            _read_shape(shape, sheet, notes)
     with reading(path, "the image's entries"):
-        flags = dict(content.get("flags") or {})
-        reviewed, skipped = flags.pop("reviewed", None), bool(flags.pop("skip", False))
-        own = others({**others(content, _FILE_KEYS), "flags": flags}, set())
-        size = side(content.get("imageWidth")), side(content.get("imageHeight"))
-        record = Record(
-            (content.get("imagePath") or path.with_suffix(".jpg").name).replace("\\", "/"),
-            ImageLabels(*size, tuple(objects.values()), extra={_NAME: own} if own else {}, strokes=tuple(strokes)),
-            True if content.get("checked") else reviewed,  # X-AnyLabeling's own tick
-            skipped,
-            (content.get("fieldpick") or {}).get("origin"),
+        sheet.tags = {**(content.get("flags") or {}), **(content.get("attributes") or {})}
+        if "checked" in content:
+            sheet.tags[REVIEWED] = bool(content["checked"] or sheet.tags.get(REVIEWED))
+        own, origin = others(content, _FILE_KEYS), (content.get("fieldpick") or {}).get("origin")
+        record = sheet.record(
+            content.get("imagePath") or path.with_suffix(".jpg").name,
+            content.get("imageWidth"),
+            content.get("imageHeight"),
+            {_NAME: own} if own else {},
+            origin=origin and str(origin),
             embedded=base64.b64decode(content["imageData"]) if content.get("imageData") else None,
         )
-    return Reading([record], True)
+    return Reading([record], True, notes=list(notes))
 
 
-def _part(shape: dict[str, Any]) -> Shape | None:
-    kind = shape.get("shape_type") or "polygon"
-    xy = coordinates([value for x, y in shape["points"] for value in (x, y)])
-    if kind in _WITHOUT_AREA:
-        return None
-    if kind in ("polygon", "oriented_rectangle", "rotation", "quadrilateral"):
-        return Polygon(xy) if len(xy) >= 6 else None
-    if len(xy) < 4:
+def _read_shape(shape: dict[str, Any], sheet: Sheet, notes: set[str]) -> None:
+    label, kind, xy = shape["label"], shape.get("shape_type") or "polygon", paired(shape["points"])
+    attributes = {**(shape.get("flags") or {}), **(shape.get("attributes") or {})}
+    attributes |= {key: shape[key] for key in ("description", "difficult") if shape.get(key)}
+    if str(attributes.get("description")).startswith(_CERTAINTY):
+        del attributes["description"]
+    own = others(shape, _SHAPE_KEYS)
+    known: dict[str, Any] = {
+        "attributes": attributes,
+        "group": shape.get("group_id"),
+        "score": certainty(shape.get("score")),
+        "ignore": bool(shape.get("ignore")),
+        "extra": {_NAME: own} if own else {},
+    }
+    if kind in ("circle", "oriented_rectangle", "rotation"):
+        notes.add(CURVES)
+    if kind in ("line", "linestrip", "point", "points", "cuboid"):
+        sheet.stroke(label, xy, kind.startswith("line"), attributes)
+    elif kind in ("polygon", "oriented_rectangle", "rotation", "quadrilateral"):
+        sheet.outline(label, xy, **known)
+    elif kind not in ("rectangle", "circle", "mask"):
+        raise ValueError(f"LabelMe has no shape type {kind!r}")
+    elif len(xy) < 4:
         raise ValueError(f"a {kind} needs two points")
-    if kind == "rectangle":
-        return Box(min(xy[0::2]), min(xy[1::2]), max(xy[0::2]), max(xy[1::2]))
-    if kind == "circle":
-        radius, turns = math.dist(xy[:2], xy[2:4]), np.arange(48) * math.tau / 48
-        return Polygon(tuple((xy[:2] + radius * np.stack([np.cos(turns), np.sin(turns)], 1)).round(2).ravel().tolist()))
-    if kind == "mask":
-        pixels = np.asarray(Image.open(io.BytesIO(base64.b64decode(shape["mask"])), formats=["PNG"]).convert("L"))
-        return to_bitmap(Cutout(round(min(xy[0::2])), round(min(xy[1::2])), pixels > 0))
-    raise ValueError(f"LabelMe has no shape type {kind!r}")
+    elif kind == "circle":
+        radius = math.dist(xy[:2], xy[2:4])
+        sheet.add(label, ellipse(xy[0], xy[1], radius, radius), **known)
+    else:
+        box = box_around(xy)
+        sheet.add(
+            label, png_bitmap(base64.b64decode(shape["mask"]), box.left, box.top) if kind == "mask" else box, **known
+        )
 
 
-def write(records: Iterable[Record], classes: Sequence[str], notes: list[str]) -> Iterator[tuple[str, str]]:
+def write(records: Iterable[Record], classes: Sequence[str], _notes: list[str], *, anylabeling: bool) -> Files:
     for record in records:
-        image, own = PurePosixPath(record.image), dict(record.labels.extra.get(_NAME, {}))
-        ticks = {} if record.reviewed is None else {"reviewed": record.reviewed, "skip": record.skipped}
-        shapes = [shape for number, one in enumerate(record.labels.objects, 1) for shape in _shapes(one, number)]
+        image, labels = PurePosixPath(record.under_split), record.labels
+        ticks = {} if record.reviewed is None else {REVIEWED: record.reviewed, SKIP: record.skipped}
+        checked = {"checked": ticks.pop(REVIEWED)} if anylabeling and ticks else {}
+        shapes = [shape for number, one in enumerate(labels.objects, 1) for shape in _shapes(one, number, anylabeling)]
         content = {
-            "version": "5.5.0",
-            "flags": {**own.pop("flags", {}), **ticks},
-            "shapes": shapes + list(map(_stroke, record.labels.strokes)),
+            "version": "3.0.0" if anylabeling else "5.5.0",
+            **_flags({**labels.tags, **ticks}),
+            **checked,
+            "shapes": shapes + list(map(_stroke, labels.strokes)),
             "imagePath": record.link or image.name,
             "imageData": None,
-            "imageHeight": record.labels.height,
-            "imageWidth": record.labels.width,
-            **own,
+            "imageHeight": labels.height or None,
+            "imageWidth": labels.width or None,
+            **labels.extra.get(_NAME, {}),
             **({"fieldpick": {"origin": record.origin}} if record.origin else {}),
         }
         yield str(image.with_suffix(".json")), json.dumps(content)
     yield "labels.txt", "".join(f"{name}\n" for name in classes)
 
 
-def _shapes(one: Annotation, number: int) -> list[dict[str, Any]]:
+def _flags(attributes: Attributes) -> dict[str, Any]:
+    """LabelMe's flags are true or false. Other values go where X-AnyLabeling has them, which LabelMe keeps."""
+    flags = {key: value for key, value in attributes.items() if isinstance(value, bool)}
+    rest = {key: value for key, value in attributes.items() if key not in flags}
+    return {"flags": flags, **({"attributes": rest} if rest else {})}
+
+
+def _described(attributes: Attributes, score: float | None = None) -> dict[str, Any]:
+    rest = dict(attributes)
+    description = rest.pop("description", "" if score is None else f"{_CERTAINTY}{score:.2f}")
+    return {"description": str(description), **_flags(rest), **({} if score is None else {"score": score})}
+
+
+def _shapes(one: Annotation, number: int, anylabeling: bool) -> list[dict[str, Any]]:
     common = {
         "label": one.label,
         "group_id": number if len(one.parts) > 1 else None,
-        "flags": {},
-        "description": "" if one.score is None else f"{_CERTAINTY}{one.score:.2f}",
+        **_described(one.attributes, one.score),
         **one.extra.get(_NAME, {}),
-        **({} if one.score is None else {"score": one.score}),
         **({"ignore": True} if one.ignore and one.label != IGNORE_LABEL else {}),
     }
-    return [{**common, **_geometry(part)} for part in one.parts]
+    if anylabeling:
+        common["difficult"] = common["flags"].pop("difficult", False)
+    return [{**common, **_geometry(part, anylabeling)} for part in one.parts]
 
 
 def _stroke(one: Stroke) -> dict[str, Any]:
-    points = list(zip(one.xy[0::2], one.xy[1::2], strict=True))
-    kind = ("line" if len(points) == 2 else "linestrip") if one.joined else ("point" if len(points) == 1 else "points")
+    kinds = {(True, 4): "line", (False, 2): "point"}
+    kind = kinds.get((one.joined, len(one.xy)), "linestrip" if one.joined else "points")
     return {
         "label": one.label,
         "group_id": None,
-        "flags": {},
-        **one.extra.get(_NAME, {}),
+        **_described(one.attributes),
         "shape_type": kind,
-        "points": points,
+        "points": points(one.xy),
     }
 
 
-def _geometry(part: Shape) -> dict[str, Any]:
+def _geometry(part: Shape, anylabeling: bool) -> dict[str, Any]:
     match part:
         case Polygon(xy):
-            return {"shape_type": "polygon", "points": list(zip(xy[0::2], xy[1::2], strict=True))}
-        case Box(left, top, right, bottom):
-            return {"shape_type": "rectangle", "points": [[left, top], [right, bottom]]}
+            return {"shape_type": "polygon", "points": points(xy)}
+        case Box():
+            return {"shape_type": "rectangle", "points": points(ring(part))[:: 1 if anylabeling else 2]}
         case Bitmap(left, top, width, height):
-            png = io.BytesIO()
-            Image.fromarray(bitmap_pixels(part).astype(np.uint8) if width else np.zeros((1, 1), np.uint8)).save(
-                png, "PNG"
-            )
-            corners = [[left, top], [left + max(width - 1, 0), top + max(height - 1, 0)]]
-            return {"shape_type": "mask", "points": corners, "mask": base64.b64encode(png.getvalue()).decode()}
+            corners = [[left, top], [left + width - 1, top + height - 1]]
+            return {"shape_type": "mask", "points": corners, "mask": base64.b64encode(bitmap_png(part)).decode()}
+
+
+FORMAT = Format(
+    ".json",
+    recognises,
+    read,
+    partial(write, anylabeling=False),
+    Holds.ALL,
+    tool=Tool("labelme {folder}", 'tick the flag "reviewed"'),
+    extra=_NAME,
+)
+ANYLABELING = Format(
+    ".json",
+    recognises,
+    read,
+    partial(write, anylabeling=True),
+    Holds.ALL & ~Holds.MASKS,
+    tool=Tool("open {folder} in X-AnyLabeling", "mark it as checked"),
+    extra=_NAME,
+)

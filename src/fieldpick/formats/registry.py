@@ -1,28 +1,52 @@
 """Formats by name, and reading a file in whichever it is."""
 
-import json
 from pathlib import Path
 
-from fieldpick.errors import InputError, choose
-from fieldpick.formats import Format, Reading, coco, labelme
+from fieldpick.errors import choose
+from fieldpick.formats import (
+    Reading,
+    Surroundings,
+    coco,
+    cvat,
+    darwin,
+    label_studio,
+    labelme,
+    labelme_xml,
+    png,
+    supervisely,
+    via,
+    voc,
+    yolo,
+)
+from fieldpick.formats.parsing import parse
 
+# A file is read as the first of these that recognises it.
 FORMATS = {
-    "coco": Format(coco.recognises, coco.read, coco.write, for_labelling=False),
-    "labelme": Format(labelme.recognises, labelme.read, labelme.write, for_labelling=True),
+    "coco": coco.FORMAT,
+    "labelme": labelme.FORMAT,
+    "x-anylabeling": labelme.ANYLABELING,
+    "cvat": cvat.FORMAT,
+    "labelme-xml": labelme_xml.FORMAT,
+    "label-studio": label_studio.FORMAT,
+    "via": via.FORMAT,
+    "via-csv": via.CSV,
+    "supervisely": supervisely.FORMAT,
+    "darwin": darwin.FORMAT,
+    "voc": voc.FORMAT,
+    "voc-from-0": voc.FROM_ZERO,
+    "png": png.FORMAT,
+    "png-index": png.INDEX,
+    "png-colour": png.COLOUR,
+    "yolo": yolo.FORMAT,
+    "yolo-boxes": yolo.BOXES,
 }
-LABEL_SUFFIXES = frozenset({".json"})
-_MOST_BYTES = 10**9
+LABEL_SUFFIXES = frozenset(one.suffix for one in FORMATS.values())
+_ALSO = {"via": "via-csv", "cvat": "labelme-xml"}  # what a user means by one name
 
 
-def read_labels(path: Path, format: str | None = None) -> Reading | None:
-    """The file's labels, or None if it is some other JSON."""
-    formats = FORMATS.values() if format is None else [choose("format", format, FORMATS)]
-    try:
-        if path.stat().st_size > _MOST_BYTES:
-            raise InputError(f"{path}: over the limit of 1 GB for one label file. Split it.")
-        content = json.loads(path.read_bytes())
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read ({error.strerror}).") from error
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path}: not valid JSON ({error}). Save it again from the labelling tool.") from error
-    return next((one.read(path, content) for one in formats if one.recognises(content)), None)
+def read_labels(path: Path, format: str | None = None, around: Surroundings | None = None) -> Reading | None:
+    """The file's labels, or None if it is some other file."""
+    names = FORMATS if format is None else [format, _ALSO.get(format, format)]
+    formats = [one for name in names if (one := choose("format", name, FORMATS)).suffix == path.suffix.lower()]
+    content, around = parse(path) if formats else None, around or Surroundings()
+    return next((one.read(path, content, around) for one in formats if one.recognises(path, content, around)), None)

@@ -30,6 +30,10 @@ def class_colour(index: int) -> Colour:
     return round(red * 255), round(green * 255), round(blue * 255)
 
 
+def class_hex(index: int) -> str:
+    return f"#{bytes(class_colour(index)).hex()}"
+
+
 def picture(image: ImageRef, marks: Sequence[Mark], side: int) -> bytes:
     """A JPEG at most `side` pixels long."""
     scale = min(1, side / max(image.width, image.height))

@@ -8,6 +8,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+Attributes = Mapping[str, Any]  # what a labeller said beside the shape; True where a name alone is the mark
+
 
 @dataclass(frozen=True, slots=True)
 class Box:
@@ -44,6 +46,7 @@ class Annotation:
     parts: tuple[Shape, ...]
     score: float | None = None  # a model's certainty, 0 to 1
     ignore: bool = False  # a crowd or a region to leave out: neither a target nor background
+    attributes: Attributes = field(default_factory=dict)
     extra: Mapping[str, Any] = field(default_factory=dict)  # by format name: keys that only it understands
 
 
@@ -54,15 +57,7 @@ class Stroke:
     label: str
     xy: tuple[float, ...]
     joined: bool  # a line through the points
-    extra: Mapping[str, Any] = field(default_factory=dict)
-
-
-@dataclass(frozen=True, slots=True)
-class ClassMap:
-    """A class for every pixel."""
-
-    names: tuple[str, ...]
-    png: bytes  # 8-bit indices into `names`; 255 is ignored
+    attributes: Attributes = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,9 +67,10 @@ class ImageLabels:
     width: int
     height: int
     objects: tuple[Annotation, ...] = ()
-    class_map: ClassMap | None = None
-    extra: Mapping[str, Any] = field(default_factory=dict)  # by format name, as for an object
     strokes: tuple[Stroke, ...] = ()
+    tags: Attributes = field(default_factory=dict)
+    class_map: bool = False  # each object is all the pixels of one class, not one plant
+    extra: Mapping[str, Any] = field(default_factory=dict)  # by format name, as for an object
 
     @property
     def targets(self) -> tuple[Annotation, ...]:
@@ -93,6 +89,7 @@ class ImageLabels:
 
 CONFIDENT = 0.4  # from this certainty up, keeping an object saves more work than it makes
 IGNORE_LABEL = "__ignore__"  # the label of a region that is ignored for every class
+MAX_PIXELS = 150_000_000  # of an image or a mask
 
 
 def bounds(*parts: Shape) -> Box:
@@ -111,3 +108,7 @@ def bounds(*parts: Shape) -> Box:
                 xs += left, left + width
                 ys += top, top + height
     return Box(min(xs), min(ys), max(xs), max(ys))
+
+
+def points(xy: tuple[float, ...]) -> list[tuple[float, float]]:
+    return list(zip(xy[0::2], xy[1::2], strict=True))

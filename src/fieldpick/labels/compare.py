@@ -1,16 +1,18 @@
 """Whether a person changed anything. Tools save again on their own, and round and reorder as they do."""
 
 from collections import defaultdict
+from dataclasses import replace
 
-from fieldpick.labels import Annotation, Bitmap, ImageLabels, Shape
-from fieldpick.labels.raster import ring
+from fieldpick.labels import Annotation, Bitmap, Box, ImageLabels, Shape, bounds
+from fieldpick.labels.moving import patches
+from fieldpick.labels.raster import image_rle, ring
 
 _TOLERANCE = 0.06  # pixels: more than rounding to a tenth, less than any drag
 
 
 def same_labels(first: ImageLabels, second: ImageLabels) -> bool:
     """The same classes on the same shapes, in any order. Certainties and tools' own keys do not count."""
-    if len(first.objects) != len(second.objects) or first.class_map != second.class_map:
+    if len(first.objects) != len(second.objects):
         return False
     waiting = defaultdict(list)
     for one in second.objects:
@@ -37,3 +39,38 @@ def _same_shape(first: Shape, second: Shape) -> bool:
         return first == second
     one, other = ring(first), ring(second)
     return len(one) == len(other) and all(abs(a - b) <= _TOLERANCE for a, b in zip(one, other, strict=True))
+
+
+def with_masks(boxed: ImageLabels, masks: ImageLabels) -> ImageLabels:
+    """Two accounts of one image as one: a box takes the mask of its class that fits it, and the rest of both stay."""
+    free = list((patches(masks) if masks.class_map else masks).objects)
+    objects = []
+    for one in boxed.objects:
+        fits = [(other.label == one.label) * _box_iou(bounds(*one.parts), bounds(*other.parts)) for other in free]
+        objects.append(replace(one, parts=free.pop(fits.index(max(fits))).parts) if max(fits, default=0) > 0.5 else one)
+    return replace(boxed, width=masks.width, height=masks.height, objects=(*objects, *free))
+
+
+def _box_iou(one: Box, other: Box) -> float:
+    across = min(one.right, other.right) - max(one.left, other.left)
+    shared = max(0, across) * max(0, min(one.bottom, other.bottom) - max(one.top, other.top))
+    return shared / max(1e-9, sum((box.right - box.left) * (box.bottom - box.top) for box in (one, other)) - shared)
+
+
+def same_pixels(first: ImageLabels, second: ImageLabels) -> bool:
+    """For labels that have been through a format with other kinds of shape, such as masks."""
+
+    def kinds(labels: ImageLabels) -> set[type]:
+        return {type(part) for one in labels.objects for part in one.parts}
+
+    def owners(labels: ImageLabels) -> dict[str, bytes]:
+        shapes: dict[str, list[Shape]] = defaultdict(list)
+        for one in labels.objects:
+            shapes[one.label] += one.parts
+        return {
+            label: image_rle(tuple(parts), labels.width, labels.height)["counts"] for label, parts in shapes.items()
+        }
+
+    return (
+        kinds(first) != kinds(second) and len(first.objects) == len(second.objects) and owners(first) == owners(second)
+    )

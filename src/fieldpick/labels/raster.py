@@ -1,13 +1,13 @@
 """The one rasteriser (pycocotools), working on each object's own rectangle rather than the whole image."""
 
 import math
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from pycocotools import mask as coco_mask
 
-from fieldpick.labels import Bitmap, Box, Polygon, Shape, bounds
+from fieldpick.errors import InputError
+from fieldpick.labels import MAX_PIXELS, Bitmap, Box, Polygon, Shape, bounds
 
 Rle = dict[str, Any]  # {"size": [height, width], "counts": bytes}, as pycocotools takes it
 
@@ -35,6 +35,17 @@ class Cutout(NamedTuple):
         inner = self.pixels[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
         return Cutout(self.left + int(columns[0]), self.top + int(rows[0]), inner)
 
+    def runs(self, width: int, height: int) -> list[int]:
+        """Run lengths down the columns of a whole image, in time and memory that follow the cutout's size."""
+        left, top = max(self.left, 0), max(self.top, 0)
+        right, bottom = min(self.edges[2], width), min(self.edges[3], height)
+        if right <= left or bottom <= top:
+            return [width * height]
+        columns = np.zeros((right - left, bottom - top + 2), bool)
+        columns[:, 1:-1] = self.within(left, top, right, bottom).T
+        column, row = np.divmod(np.flatnonzero(columns[:, 1:] != columns[:, :-1]), bottom - top + 1)
+        return run_lengths((column + left) * height + row + top, width * height)
+
     def within(self, left: int, top: int, right: int, bottom: int) -> np.ndarray:
         """The mask's pixels in another rectangle."""
         canvas = np.zeros((bottom - top, right - left, *self.pixels.shape[2:]), self.pixels.dtype)
@@ -54,51 +65,21 @@ def to_bitmap(cutout: Cutout) -> Bitmap:
 
 
 def to_rle(cutout: Cutout, width: int, height: int) -> Rle:
-    """COCO RLE over the whole image, in time and memory that follow the cutout's size."""
-    left, top = max(cutout.left, 0), max(cutout.top, 0)
-    right = min(cutout.left + cutout.pixels.shape[1], width)
-    bottom = min(cutout.top + cutout.pixels.shape[0], height)
-    edges = np.zeros(0, np.int64)
-    if right > left and bottom > top:
-        columns = np.zeros((right - left, bottom - top + 2), bool)
-        columns[:, 1:-1] = cutout.within(left, top, right, bottom).T
-        column, row = np.divmod(np.flatnonzero(columns[:, 1:] != columns[:, :-1]), bottom - top + 1)
-        edges = (column + left) * height + row + top
-        # A run that ends at the foot of one column and starts at the head of the next is one run.
-        joined = np.flatnonzero(edges[1:] == edges[:-1])
-        edges = np.delete(edges, np.concatenate([joined, joined + 1]))
-    runs = np.diff(edges[edges < width * height], prepend=0, append=width * height)
-    return coco_mask.frPyObjects({"size": [height, width], "counts": runs.tolist()}, height, width)
+    """COCO RLE over the whole image."""
+    return coco_mask.frPyObjects({"size": [height, width], "counts": cutout.runs(width, height)}, height, width)
 
 
-def unpack_runs(counts: str) -> list[int]:
-    """The run lengths in a compressed COCO string. pycocotools decodes only to a whole image, unchecked."""
-    runs: list[int] = []
-    value = shift = 0
-    for code in counts.encode():
-        value |= (code - 48 & 31) << shift
-        shift += 5
-        if not code - 48 & 32:
-            value -= 1 << shift if code - 48 & 16 else 0
-            runs.append(value + (runs[-2] if len(runs) > 2 else 0))
-            value = shift = 0
-    return runs
-
-
-def from_runs(runs: Sequence[int], width: int, height: int) -> Cutout:
-    """COCO run lengths (off first, column by column), decoded only in the columns that hold something."""
-    lengths = np.array(runs, np.int64)
-    if lengths.sum() != width * height or lengths.min(initial=0) < 0:
-        raise ValueError(f"its runs add up to {lengths.sum():,} pixels, not {width} x {height}")
-    if not lengths[1::2].any():
-        return Cutout(0, 0, np.zeros((0, 0), bool))
-    lengths = lengths[: len(lengths) // 2 * 2]
-    left, lengths[0] = divmod(int(lengths[0]), height)
-    lengths = np.append(lengths, -lengths.sum() % height)
-    return Cutout(left, 0, np.repeat(np.arange(len(lengths)) % 2 == 1, lengths).reshape(-1, height).T).trimmed()
+def run_lengths(edges: np.ndarray, total: int) -> list[int]:
+    """From the places, in rising order, at which a mask turns on and off."""
+    # A run that ends at the foot of one column and starts at the head of the next is one run.
+    joined = np.flatnonzero(edges[1:] == edges[:-1])
+    edges = np.delete(edges, np.concatenate([joined, joined + 1])) if len(joined) else edges
+    return np.diff(np.concatenate([[0], edges[edges < total], [total]])).tolist()
 
 
 def bitmap_pixels(bitmap: Bitmap) -> np.ndarray:
+    if not bitmap.width:
+        return np.zeros((0, 0), bool)
     return _decode({"size": [bitmap.height, bitmap.width], "counts": bitmap.counts})
 
 
@@ -115,6 +96,11 @@ def rasterise(parts: tuple[Shape, ...], width: int, height: int) -> Cutout:
     right, bottom = min(math.ceil(box.right), width), min(math.ceil(box.bottom), height)
     if right <= left or bottom <= top:
         return Cutout(0, 0, np.zeros((0, 0), bool))
+    if (right - left) * (bottom - top) > MAX_PIXELS:
+        raise InputError(
+            f"An object spans {right - left} x {bottom - top} pixels, "
+            f"over the limit of {MAX_PIXELS // 10**6} megapixels."
+        )
     pixels = np.zeros((bottom - top, right - left), bool)
     for part in parts:
         if not isinstance(part, Bitmap):
@@ -130,7 +116,7 @@ def rasterise(parts: tuple[Shape, ...], width: int, height: int) -> Cutout:
 def image_rle(parts: tuple[Shape, ...], width: int, height: int) -> Rle:
     """The union of `parts` as COCO RLE over the whole image."""
     rings = [list(ring(part)) for part in parts if not isinstance(part, Bitmap)]
-    if len(rings) == len(parts):
+    if len(rings) == len(parts) and width * height <= MAX_PIXELS:
         return coco_mask.merge(coco_mask.frPyObjects(rings, height, width))
     return to_rle(rasterise(parts, width, height), width, height)
 

@@ -113,7 +113,7 @@ def _mistake_card(image: ImageRef, mistakes: Mistakes) -> Card:
         ]
     )
     return Card(
-        image.path.name, "; ".join(f"{count} {what}" for what, count in counts.most_common()), _drawn(image, marks, 520)
+        image.name, "; ".join(f"{count} {what}" for what, count in counts.most_common()), _drawn(image, marks, 520)
     )
 
 
@@ -125,15 +125,17 @@ def _batches(space: Workspace) -> list[dict[str, Any]]:
         store.labels.classes(),
     )
     batches, aliases = store.batches.all()[::-1], store.labels.aliases()
-    picks = [(batch.id, item) for batch in batches for item in store.batches.items(batch.id)]
+    picks = [
+        (batch.id, item) for batch in batches for item in store.batches.items(batch.id) if item.image_id in entries
+    ]
 
     def card(row: int) -> Card:
         item = picks[row][1]
         entry, shown = entries[item.image_id], labels.get(item.image_id, item.sent.renamed(aliases))
-        marks = [Mark(one, class_colour(classes.index(one.label))) for one in shown.targets]
+        marks = [Mark(one, class_colour([*classes, one.label].index(one.label))) for one in shown.targets]
         state = {"unlabelled": "put back", "out": "out for labelling"}.get(entry.state, entry.state)
         return Card(
-            entry.image.path.name, item.reason, _drawn(entry.image, marks, 240) if row < _MOST_PICTURES else None, state
+            entry.image.name, item.reason, _drawn(entry.image, marks, 240) if row < _MOST_PICTURES else None, state
         )
 
     cards: dict[int, list[Card]] = {batch.id: [] for batch in batches}

@@ -1,7 +1,10 @@
 """What a project keeps, in one SQLite file."""
 
+import json
 from pathlib import Path
+from typing import Any
 
+from fieldpick.store.actions import Actions
 from fieldpick.store.batches import Batches
 from fieldpick.store.database import Database
 from fieldpick.store.images import Images
@@ -19,6 +22,15 @@ class Store:
         self.labels = Labels(database)
         self.batches = Batches(database)
         self.rounds = Rounds(database)
+        self.actions = Actions(database)
+        self._database = database
+
+    def fact(self, name: str) -> Any:
+        return json.loads(self._database.value("SELECT value FROM facts WHERE name = ?", name) or "null")
+
+    def set_fact(self, name: str, value: Any) -> None:
+        if value != self.fact(name):
+            self._database.run("REPLACE INTO facts VALUES (?, ?)", name, json.dumps(value))
 
     def has_new_labels(self) -> bool:
         """Whether the pool's labels hold an object, and differ from what the last model learnt from."""

@@ -15,6 +15,7 @@ class Item:
     score: float
     reason: str
     sent: ImageLabels
+    labeller: str = ""
     open: bool = True  # still waiting for its labels
 
 
@@ -24,7 +25,8 @@ class Sending:
     created: str
     strategy: str
     format: str
-    written: bool  # its folder is complete
+    url: str | None  # of its labelling server
+    written: bool  # its folder is complete, and on the server
     waiting: int
 
 
@@ -34,30 +36,47 @@ class Batches:
 
     def all(self) -> list[Sending]:
         rows = self._database.run(
-            "SELECT id, created, strategy, format, written, sum(open) FROM batches "
+            "SELECT id, created, strategy, format, url, written, sum(open) FROM batches "
             "JOIN items ON batch_id = id GROUP BY id ORDER BY id"
         )
         return [Sending(*row) for row in rows]
 
     def items(self, batch_id: int) -> list[Item]:
         rows = self._database.run(
-            "SELECT image_id, stem, score, reason, sent, open FROM items WHERE batch_id = ? ORDER BY rowid", batch_id
+            "SELECT image_id, stem, score, reason, sent, labeller, open FROM items WHERE batch_id = ? ORDER BY rowid",
+            batch_id,
         )
-        return [Item(id, stem, score, reason, decode(sent), bool(open)) for id, stem, score, reason, sent, open in rows]
+        return [
+            Item(id, stem, score, reason, decode(sent), labeller, bool(open))
+            for id, stem, score, reason, sent, labeller, open in rows
+        ]
 
-    def create(self, id: int, strategy: str, format: str, items: Sequence[Item]) -> None:
+    def create(self, id: int, strategy: str, format: str, url: str | None, items: Sequence[Item]) -> None:
         with self._database.atomic():
-            self._database.run("INSERT INTO batches (id, strategy, format) VALUES (?, ?, ?)", id, strategy, format)
+            self._database.run(
+                "INSERT INTO batches (id, strategy, format, url) VALUES (?, ?, ?, ?)", id, strategy, format, url
+            )
             for item in items:
-                values = id, item.image_id, item.stem, item.score, item.reason, encode(item.sent)
-                self._database.run("INSERT INTO items VALUES (?, ?, ?, ?, ?, ?, 1)", *values)
+                values = id, item.image_id, item.stem, item.score, item.reason, encode(item.sent), item.labeller
+                self._database.run("INSERT INTO items VALUES (?, ?, ?, ?, ?, ?, ?, 1)", *values)
                 self._database.run("UPDATE images SET state = 'out' WHERE id = ?", item.image_id)
+
+    def chosen_images(self) -> set[int]:
+        """Those that went out for training, and are labelled or still out."""
+        rows = self._database.run(
+            "SELECT id FROM images JOIN items ON image_id = id WHERE split = 'pool' AND state IN ('out', 'labelled')"
+        )
+        return {id for (id,) in rows}
 
     def mark_written(self, batch_id: int) -> None:
         self._database.run("UPDATE batches SET written = 1 WHERE id = ?", batch_id)
 
-    def close(self, image_id: int, state: str) -> None:
-        """Stop waiting for an image that gets no labels."""
+    def close(self, image_id: int, state: str | None) -> None:
+        """Stop waiting for an image. With no `state`, it is labelled if it ever was, and otherwise unlabelled."""
         with self._database.atomic():
             self._database.run("UPDATE items SET open = 0 WHERE image_id = ?", image_id)
-            self._database.run("UPDATE images SET state = ? WHERE id = ?", state, image_id)
+            self._database.run(
+                "UPDATE images SET state = coalesce(?, iif(version_id, 'labelled', 'unlabelled')) WHERE id = ?",
+                state,
+                image_id,
+            )

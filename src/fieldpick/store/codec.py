@@ -1,49 +1,35 @@
 """Label values as the JSON that the store keeps."""
 
-import base64
 import json
-from dataclasses import astuple
 from typing import Any
 
-from fieldpick.labels import Annotation, Bitmap, Box, ClassMap, ImageLabels, Polygon, Shape, Stroke
+from fieldpick.labels import Annotation, Bitmap, Box, ImageLabels, Polygon, Shape, Stroke
 
 
 def encode(labels: ImageLabels) -> str:
-    content: dict[str, Any] = {
-        "size": [labels.width, labels.height],
-        "objects": [
-            {
-                "label": one.label,
-                "parts": list(map(_encode_part, one.parts)),
-                "score": one.score,
-                "ignore": one.ignore,
-                "extra": one.extra,
-            }
-            for one in labels.objects
-        ],
-        "extra": labels.extra,
-        "strokes": [[one.label, one.xy, one.joined, one.extra] for one in labels.strokes],
-    }
-    if labels.class_map:
-        content["class_map"] = {"names": labels.class_map.names, "png": base64.b64encode(labels.class_map.png).decode()}
+    objects = [
+        [one.label, list(map(_encode_part, one.parts)), one.score, one.ignore, one.attributes, one.extra]
+        for one in labels.objects
+    ]
+    strokes = [[one.label, one.xy, one.joined, one.attributes] for one in labels.strokes]
+    rest = {"tags": labels.tags, "class_map": labels.class_map, "extra": labels.extra}
+    content = {"width": labels.width, "height": labels.height, "objects": objects, "strokes": strokes, **rest}
     return json.dumps(content, separators=(",", ":"))
 
 
 def decode(text: str) -> ImageLabels:
     content = json.loads(text)
     objects = tuple(
-        Annotation(**{**one, "parts": tuple(map(_decode_part, one["parts"]))}) for one in content["objects"]
+        Annotation(label, tuple(map(_decode_part, parts)), *rest) for label, parts, *rest in content["objects"]
     )
-    stored = content.get("class_map")
-    class_map = stored and ClassMap(tuple(stored["names"]), base64.b64decode(stored["png"]))
-    strokes = tuple(Stroke(label, tuple(xy), joined, extra) for label, xy, joined, extra in content["strokes"])
-    return ImageLabels(content["size"][0], content["size"][1], objects, class_map, content["extra"], strokes)
+    strokes = tuple(Stroke(label, tuple(xy), *rest) for label, xy, *rest in content["strokes"])
+    return ImageLabels(**content | {"objects": objects, "strokes": strokes})
 
 
 def _encode_part(part: Shape) -> list[Any]:
     if isinstance(part, Polygon):
         return ["polygon", *part.xy]
-    return ["box" if isinstance(part, Box) else "bitmap", *astuple(part)]
+    return ["box" if isinstance(part, Box) else "bitmap", *(getattr(part, name) for name in part.__match_args__)]
 
 
 def _decode_part(stored: list[Any]) -> Shape:

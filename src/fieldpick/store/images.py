@@ -1,11 +1,13 @@
 """The project's images: where they are, their state, group and split."""
 
+import json
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
-from fieldpick.images import ImageRef, Inspection
+from fieldpick.images import Frame, ImageRef, Inspection, Window
 from fieldpick.store.database import Database
 
 STATES = ("unlabelled", "out", "labelled", "skipped")
@@ -19,7 +21,11 @@ class Entry:
     state: str
     split: str  # pool, val, test, or gap: too like a held-out image to train on
     split_by: str | None  # user or fieldpick; None until it is settled
-    group: int | None
+    block: int | None  # shared by images that went into a split together
+    group: str | None = None  # a plot, place, video or the like
+    taken: float | None = None
+    latitude: float | None = None
+    longitude: float | None = None
 
 
 class Images:
@@ -28,69 +34,96 @@ class Images:
 
     def all(self, *, split: str | None = None, state: str | None = None) -> list[Entry]:
         rows = self._database.run(
-            "SELECT id, path, digest, width, height, fingerprint, state, split, split_by, group_id FROM images "
-            "WHERE split = coalesce(?, split) AND state = coalesce(?, state) ORDER BY id",
+            "SELECT id, path, digest, width, height, piece, fingerprint, state, split, split_by, block, group_name, "
+            "taken, latitude, longitude FROM images "
+            "WHERE split = coalesce(?, split) AND state = coalesce(?, state) AND state != 'removed' ORDER BY id",
             split,
             state,
         )
-        return [Entry(row[0], ImageRef(self._root / row[1], *row[2:5]), *row[5:]) for row in rows]
+        return [
+            Entry(id, ImageRef(self._root / path, digest, width, height, _piece(piece and json.loads(piece))), *rest)
+            for id, path, digest, width, height, piece, *rest in rows
+        ]
 
     def counts(self) -> dict[tuple[str, str], int]:
         """How many images there are, by split and state."""
-        rows = self._database.run("SELECT split, state, count(*) FROM images GROUP BY split, state")
+        rows = self._database.run(
+            "SELECT split, state, count(*) FROM images WHERE state != 'removed' GROUP BY split, state"
+        )
         return {(split, state): count for split, state, count in rows}
 
-    def unchanged(self, path: Path, status: os.stat_result) -> Inspection | None:
+    def remembered(self, path: Path, sampling: str | None = None) -> list[Inspection] | None:
         """What `add` found in this file, if the file is as it was then."""
-        row = self._database.run(
-            "SELECT digest, width, height, orientation, fingerprint FROM files JOIN images ON images.id = image_id "
-            "WHERE files.path = ? AND size = ? AND modified = ?",
-            self._stored(path),
-            status.st_size,
-            status.st_mtime_ns,
-        ).fetchone()
-        return row and Inspection(ImageRef(path, *row[:3]), *row[3:])
+        status = path.stat() if path.is_file() else None
+        text = status and self._database.value(
+            "SELECT found FROM files WHERE path = ? AND size = ? AND modified = ? AND sampling = coalesce(?, sampling)",
+            *(self._stored(path), status.st_size, status.st_mtime_ns, sampling),
+        )
+        if not text:
+            return None
+        return [
+            Inspection(ImageRef(path, digest, width, height, _piece(piece)), *rest)
+            for digest, width, height, piece, *rest in json.loads(text)
+        ]
 
-    def note(self, found: Inspection, status: os.stat_result) -> tuple[int, str]:
-        """Record a file. Returns its image's id, and whether that is `new`, `moved` or `known`."""
+    def remember(self, status: os.stat_result, sampling: str, found: Sequence[Inspection]) -> None:
+        rows = [
+            [one.image.digest, one.image.width, one.image.height, _fields(one.image), one.orientation, *_traits(one)]
+            for one in found
+        ]
+        values = self._stored(found[0].image.path), status.st_size, status.st_mtime_ns, sampling, json.dumps(rows)
+        self._database.run("REPLACE INTO files VALUES (?, ?, ?, ?, ?)", *values)
+
+    def note(self, found: Inspection) -> tuple[int, str]:
+        """Record an image. Returns its id, and whether it is `new`, `moved` or `known`."""
         image, path = found.image, self._stored(found.image.path)
-        row = self._database.run("SELECT id, path FROM images WHERE digest = ?", image.digest).fetchone()
+        row = self._database.run("SELECT id, path, state FROM images WHERE digest = ?", image.digest).fetchone()
         if row is None:
-            outcome, id = (
-                "new",
-                self._database.value(
-                    "INSERT INTO images (digest, path, width, height, fingerprint) VALUES (?, ?, ?, ?, ?) RETURNING id",
-                    *(image.digest, path, image.width, image.height, found.fingerprint),
-                ),
-            )
-        elif row[1] == path or self._holds(self._root / row[1], image.digest):
-            outcome, id = "known", row[0]
-        else:
-            outcome, id = "moved", row[0]
-            self._database.run("UPDATE images SET path = ? WHERE id = ?", path, id)
-        if not self.unchanged(image.path, status):
-            values = path, status.st_size, status.st_mtime_ns, found.orientation, id
-            self._database.run("REPLACE INTO files VALUES (?, ?, ?, ?, ?)", *values)
-        return id, outcome
+            piece = image.piece and json.dumps(_fields(image))
+            return self._database.value(
+                "INSERT INTO images (digest, path, size, width, height, piece, fingerprint, taken, latitude, "
+                "longitude) "
+                "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
+                *(image.digest, path, image.path.stat().st_size, image.width, image.height, piece, *_traits(found)),
+            ), "new"
+        id, home, state = row
+        if state == "removed":
+            self._database.run("UPDATE images SET path = ?, state = 'unlabelled' WHERE id = ?", path, id)
+            return id, "new"
+        if home == path or any(one.image.digest == image.digest for one in self.remembered(self._root / home) or ()):
+            return id, "known"
+        self._database.run("UPDATE images SET path = ? WHERE id = ?", path, id)
+        return id, "moved"
 
     def missing(self, entries: Sequence[Entry]) -> list[Entry]:
         """Those whose file is gone, or holds something else now."""
-        sizes = dict(
-            self._database.run("SELECT id, size FROM images JOIN files ON files.path = images.path AND image_id = id")
-        )
-        paths = ((entry, entry.image.path) for entry in entries)
-        return [entry for entry, path in paths if not path.is_file() or path.stat().st_size != sizes.get(entry.id)]
+        sizes = dict(self._database.run("SELECT id, size FROM images"))
+        now = {path: path.stat().st_size for path in {entry.image.path for entry in entries} if path.is_file()}
+        return [entry for entry in entries if now.get(entry.image.path) != sizes[entry.id]]
 
-    def set_split(self, id: int, split: str, by: str) -> None:
-        self._database.run("UPDATE images SET split = ?, split_by = ? WHERE id = ?", split, by, id)
+    def set_split(self, id: int, split: str, by: str | None, block: int | None = None) -> None:
+        self._database.run("UPDATE images SET split = ?, split_by = ?, block = ? WHERE id = ?", split, by, block, id)
 
-    def set_group(self, id: int, group: int) -> None:
-        self._database.run("UPDATE images SET group_id = ? WHERE id = ?", group, id)
-
-    def _holds(self, path: Path, digest: str) -> bool:
-        found = path.is_file() and self.unchanged(path, path.stat())
-        return bool(found and found.image.digest == digest)
+    def set_group(self, id: int, name: str | None) -> None:
+        self._database.run("UPDATE images SET group_name = ? WHERE id = ? AND group_name IS NOT ?", name, id, name)
 
     def _stored(self, path: Path) -> str:
         """An image inside the project moves with it."""
         return path.relative_to(self._root).as_posix() if path.is_relative_to(self._root) else str(path)
+
+
+def _traits(found: Inspection) -> tuple[Any, ...]:
+    return found.fingerprint, found.taken, found.latitude, found.longitude
+
+
+def _fields(image: ImageRef) -> dict[str, Any] | None:
+    return asdict(image.piece) if image.piece else None
+
+
+def _piece(fields: dict[str, Any] | None) -> Frame | Window | None:
+    if fields is None:
+        return None
+    if "stamp" in fields:
+        return Frame(**fields)
+    fields.update(bands=tuple(fields["bands"]), limits=tuple(fields["limits"]))
+    return Window(**fields)

@@ -24,6 +24,11 @@ class Labels:
         self._database.run("DELETE FROM aliases WHERE name = ?", name)
         self._database.run("INSERT OR IGNORE INTO classes (name) VALUES (?)", name)
 
+    def rename_class(self, old: str, new: str) -> None:
+        self._database.run("DELETE FROM aliases WHERE name = ?", new)
+        self._database.run("UPDATE classes SET name = ? WHERE name = ?", new, old)
+        self.add_alias(old, new)
+
     def aliases(self) -> dict[str, str]:
         """Other spellings that the user has mapped to a class."""
         return dict(self._database.run("SELECT name, class FROM aliases"))
@@ -45,9 +50,28 @@ class Labels:
             self._database.run("UPDATE images SET state = 'labelled', version_id = ? WHERE id = ?", version, image_id)
             self._database.run("UPDATE items SET open = 0 WHERE image_id = ?", image_id)
 
+    def save_prediction(self, image_id: int, labels: ImageLabels) -> None:
+        """Another model's guess. It lives apart from labels, and only ever becomes a pre-label."""
+        if (text := encode(labels)) != self._prediction(image_id):
+            id = self._database.value("INSERT INTO predictions (labels) VALUES (?) RETURNING id", text)
+            self._database.run("UPDATE images SET prediction = ? WHERE id = ?", id, image_id)
+
+    def prediction(self, image_id: int) -> ImageLabels | None:
+        return decode(text).renamed(self.aliases()) if (text := self._prediction(image_id)) else None
+
+    def _prediction(self, image_id: int) -> str | None:
+        return self._database.value(
+            "SELECT labels FROM predictions WHERE id = (SELECT prediction FROM images WHERE id = ?)", image_id
+        )
+
     def history(self, image_id: int) -> list[ImageLabels]:
-        """Oldest first, under the names that they came with."""
-        rows = self._database.run("SELECT labels FROM versions WHERE image_id = ? ORDER BY id", image_id)
+        """Oldest first, under the names that they came with, and without those that were undone."""
+        rows = self._database.run(
+            "SELECT labels FROM versions WHERE image_id = ? AND NOT EXISTS "
+            "(SELECT 1 FROM actions WHERE undone AND versions.id > after_version AND versions.id <= last_version) "
+            "ORDER BY id",
+            image_id,
+        )
         return [decode(text) for (text,) in rows]
 
     def current(self, split: str | None = None) -> dict[int, ImageLabels]:

@@ -1,108 +1,143 @@
-"""`add`: images, and any labels found with them."""
+"""`add`: images, and any labels found with them. It goes in whole, or changes nothing."""
 
-import hashlib
 import shlex
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 
 from fieldpick.errors import InputError
-from fieldpick.files import walk, write_whole
-from fieldpick.formats import Reading, Record
-from fieldpick.formats.registry import LABEL_SUFFIXES
-from fieldpick.images import Inspection
+from fieldpick.images import Frame, Inspection, Sampling, Window
+from fieldpick.labels import IGNORE_LABEL, ImageLabels
+from fieldpick.labels.moving import cropped
 from fieldpick.results import Added
-from fieldpick.workflows import splits
-from fieldpick.workflows.finding import Pairing, images_near, inspections, is_image, no_images
-from fieldpick.workflows.intake import Arrival, Intake
+from fieldpick.workflows import brought, grouping
+from fieldpick.workflows.classes import declare
+from fieldpick.workflows.finding import inspections, no_images
+from fieldpick.workflows.groups import count_twins
+from fieldpick.workflows.intake import Arrival, refuse, source_of, take_in
+from fieldpick.workflows.pairing import fitted
+from fieldpick.workflows.survey import Find, Survey
 from fieldpick.workflows.workspace import Workspace
 
-_SPLIT_FOLDERS = {
-    **dict.fromkeys(("train", "training", "pool"), "pool"),
-    **dict.fromkeys(("val", "valid", "validation"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-    "gap": "gap",
-}
 _FILES_PER_COMMIT = 200
-_FOREIGN = {".heic", ".heif", ".avif", ".gif", ".jp2", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".mp4", ".mov", ".avi"}
+_NOTHING = "Nothing was added."
+_PREDICTED = "have confidences, so they came in as predictions: pre-labels for when they are picked, not labels"
 _TAKEN_AS_EMPTY = (
     "are listed with no object and count as empty. "
-    "If nobody has looked at them, use a new project and --empty unlabelled"
+    "If nobody has looked at them, `fieldpick undo` and use --empty unlabelled"
+)
+_UNSURE_TURN = (
+    "are turned or mirrored by EXIF in a way that their size cannot show. Their labels were taken as drawn upright; "
+    "check one with `fieldpick export`"
 )
 
 
 @dataclass(frozen=True)
-class _Pair:
-    file: Path
-    record: Record
-    image: Path
-    only_listed: bool
+class Options:
+    split: str | None = None
+    labels: bool = True
+    format: str | None = None
+    empty: str | None = None
+    class_key: str | None = None
+    group_by: str | None = None
+    sampling: Sampling = field(default_factory=Sampling)
+    new_classes: Sequence[str] = ()
+    rename: Mapping[str, str] = field(default_factory=dict)
 
 
-def add(
-    space: Workspace, paths: list[Path], split: str | None, labels: bool, format: str | None, empty: str | None
-) -> Added:
-    intake = Intake(
-        space, f"add {shlex.join(map(str, paths[:3]))}{' ...' * (len(paths) > 3)}{f' --split {split}' if split else ''}"
-    )
-    files = {file: path for path in paths for file in walk(path)}
-    images = {file: path for file, path in files.items() if is_image(file) or (file == path and not _is_labels(file))}
-    if foreign := Counter(
-        file.suffix.lower() for file in files if file.suffix.lower() in _FOREIGN and file not in images
-    ):
-        kinds = ", ".join(f"{count:,} {suffix}" for suffix, count in foreign.items())
-        intake.notes.append(f"These files were passed over: {kinds}. Save them as JPEG, PNG or TIFF.")
-    pairs, listed = _labels_with(intake, files, images, format, empty) if labels else ([], [])
-    images |= {pair.image: pair.file.parent for pair in pairs if pair.image not in images}
-    if not images:
-        intake.finish("Nothing was added.")
+def add(space: Workspace, paths: list[Path], options: Options) -> Added:
+    survey = Survey(paths, space.root / "imports", space.progress, format=options.format, class_key=options.class_key)
+    try:
+        return _add(space, paths, options, survey)
+    except InputError as error:
+        survey.discard()
+        raise InputError(survey.shown(str(error))) from error
+
+
+def _add(space: Workspace, paths: list[Path], options: Options, survey: Survey) -> Added:
+    store, notes, left_out = space.store, survey.notes, list[str]()
+    known = {entry.image.digest: entry.image for entry in store.images.all()}
+    finds = survey.labels([image.path for image in known.values() if not image.piece]) if options.labels else []
+    refuse(survey.problems, f"{_NOTHING} To add the images alone, use --no-labels.")
+    # A batch's copy of an image, perhaps turned upright, is no new image.
+    copies = {find.image: known[find.record.origin] for find in finds if find.image and find.record.origin in known}
+    files = [
+        file for file in dict.fromkeys([*survey.images, *(find.image for find in finds)]) if file and file not in copies
+    ]
+    found = _inspected(space, files, options.sampling, left_out) | {
+        file: [Inspection(image, 1, 0)] for file, image in copies.items()
+    }
+    lost = _lost([find for find in finds if find.image is None])
+    if not found:
+        refuse([*left_out, *lost], _NOTHING)
         raise no_images(paths)
 
-    left_out: list[str] = []
-    noted, outcomes = _note_images(space, list(images), left_out)
-    if not noted:
-        raise InputError("\n".join([*left_out[:20], "Nothing was added."]))
-    wanted = dict.fromkeys(images, split) if split else _splits_from_folders(space, images, intake.notes)
-    splits.bring(
-        space, [(id, path, name) for path, (id, _) in noted.items() if (name := wanted.get(path))], intake.notes
+    command = f"add {shlex.join(map(str, paths[:3]))}{' ...' * (len(paths) > 3)}" + f" --split {options.split}" * bool(
+        options.split
     )
-    arrivals = []
-    for pair in (pair for pair in pairs if pair.image in noted):
-        id, found = noted[pair.image]
-        if fitted := intake.fitted(pair.file, pair.record.labels, found.image, found.orientation):
-            arrivals.append(Arrival(pair.file, id, fitted, pair.only_listed))
-    labelled = intake.save(arrivals, listed, open_to_new=True)
-    if outcomes["new"] or wanted:
-        intake.notes += splits.leaks(space)
-    intake.finish("\n".join([*left_out, f"{outcomes['new']:,} new images went in, and the labels of {labelled:,}."]))
-    return Added(outcomes["new"], outcomes["known"], outcomes["moved"], labelled, left_out, intake.notes)
+    with store.actions.recorded(command):
+        declare(
+            store,
+            [*options.new_classes, *(name for name in options.rename.values() if name != IGNORE_LABEL)],
+            options.rename,
+        )
+        noted = {one.image: store.images.note(one) for pieces in found.values() for one in pieces}
+        ids, outcomes = (
+            {image: id for image, (id, _) in noted.items()},
+            Counter(outcome for _, outcome in noted.values()),
+        )
+        wanted = brought.wanted_splits(space, survey, finds, list(found), options.split, notes)
+        brought.keep(
+            space, [(ids[one.image], file, split) for file, split in wanted.items() for one in found[file]], notes
+        )
+        grouping.set_groups(space, options.group_by, set(ids.values()), notes)
+        arrivals, counts = [], Counter[str]()
+        for find in finds:
+            for one, labels in _placed(find, found.get(find.image or Path(), []), survey.problems, counts):
+                why = _why_not_labels(find, labels, options.empty)
+                if why == _PREDICTED:
+                    store.labels.save_prediction(ids[one.image], labels)
+                elif not why:
+                    weak = find.reading.only_lists(find.record)
+                    arrivals.append(Arrival(source_of(space, find.file), ids[one.image], labels, weak))
+                    why = _TAKEN_AS_EMPTY * (weak and not options.empty)
+                counts[why] += 1
+        labelled, questions = take_in(space, arrivals, list(survey.classes), notes, command, open_to_new=True)
+        refuse([*survey.problems, *questions], _NOTHING)
+        if outcomes["new"] or wanted or options.group_by:
+            notes += brought.note_leaks(space)
+    notes += [*(f"{count:,} images {why}." for why, count in counts.items() if why), *lost, *survey.passed_over()]
+    fresh = {
+        one.image.digest: one.fingerprint for pieces in found.values() for one in pieces if noted[one.image][1] == "new"
+    }
+    return Added(
+        *(outcomes["new"], outcomes["known"], outcomes["moved"], count_twins(list(fresh.values())), labelled),
+        *(counts[_PREDICTED], list(map(survey.shown, left_out)), list(map(survey.shown, notes))),
+    )
 
 
-def _is_labels(file: Path) -> bool:
-    return file.suffix.lower() in LABEL_SUFFIXES
-
-
-def _note_images(
-    space: Workspace, paths: list[Path], left_out: list[str]
-) -> tuple[dict[Path, tuple[int, Inspection]], Counter[str]]:
-    """Read the files that are new or changed, committing as it goes so that a kill loses little."""
-    store, noted, outcomes = space.store, {}, Counter[str]()
+def _inspected(
+    space: Workspace, paths: list[Path], sampling: Sampling, left_out: list[str]
+) -> dict[Path, list[Inspection]]:
+    """Read the files that are new or changed. What is found is remembered as it goes, so a kill loses little."""
+    images, found = space.store.images, dict[Path, list[Inspection]]()
     with space.progress.task("Reading images", len(paths)) as reach:
         for start in range(0, len(paths), _FILES_PER_COMMIT):
             chunk = [path for path in paths[start : start + _FILES_PER_COMMIT] if _storable(path, left_out)]
-            seen = {path: store.images.unchanged(path, path.stat()) if path.exists() else None for path in chunk}
-            unseen = [path for path in chunk if not seen[path]]
-            for done, (path, found) in enumerate(zip(unseen, inspections(unseen, left_out), strict=True)):
-                seen[path] = found
-                reach(start + done)
-            with store.atomic():
-                for path, found in seen.items():
-                    if found:
-                        id, outcome = store.images.note(found, path.stat())
-                        noted[path] = id, found
-                        outcomes[outcome] += 1
-    return noted, outcomes
+            seen = {path: images.remembered(path, repr(sampling)) for path in chunk}
+            unseen, fresh = [path for path in chunk if not seen[path]], []
+            try:
+                for path, pieces in zip(unseen, inspections(unseen, sampling, left_out, space.progress), strict=True):
+                    seen[path] = pieces
+                    fresh += [(path.stat(), pieces)] if pieces else []
+                    reach(start + len(fresh))
+            finally:
+                with space.store.atomic():
+                    for status, pieces in fresh:
+                        images.remember(status, repr(sampling), pieces)
+            found |= {path: pieces for path, pieces in seen.items() if pieces}
+    return found
 
 
 def _storable(path: Path, left_out: list[str]) -> bool:
@@ -112,119 +147,58 @@ def _storable(path: Path, left_out: list[str]) -> bool:
     return readable == str(path)
 
 
-def _labels_with(
-    intake: Intake, files: dict[Path, Path], images: dict[Path, Path], format: str | None, empty: str | None
-) -> tuple[list[_Pair], list[str]]:
-    """Each record that counts as labels with its image, and the classes that the files list."""
-    named = [file for file in files if _is_labels(file)]
-    alone = {file.parent: file for file in named if files[file] == file}
-    pairing = Pairing({*images, *(path for file in alone.values() for path in images_near(file))})
-    originals = {entry.image.digest: entry.image.path for entry in intake.space.store.images.all()}
-    pairs, listed, lost, passed = [], [], [], Counter[str]()
-    for file in [*named, *_beside_named_images(images, set(named))]:
-        reading = intake.read(file, format)
-        if reading is None:
-            if files.get(file) == file and not intake.problems:
-                intake.problems.append(
-                    f"{file}: not a {format or 'COCO or LabelMe'} file. Export the labels in that format."
-                )
-            continue
-        for record in reading.records:
-            try:
-                image = pairing.find(file, record.image, one_image=reading.one_image) or _unpacked(intake.space, record)
-            except InputError as error:
-                intake.problems.append(str(error))
-                continue
-            if file not in files and image not in images:
-                continue
-            if (original := originals.get(record.origin or "")) and image != original:
-                images.pop(image or original, None)  # a batch's copy, perhaps turned upright, is no new image
-                image = original
-            if image is None:
-                lost.append(f"{record.image} in {file}")
-            elif why := _why_not_labels(record, reading, empty):
-                passed[why] += 1
-                images.setdefault(image, file.parent)
-            else:
-                pairs.append(_Pair(file, record, image, reading.only_lists(record)))
-                if reading.only_lists(record) and not empty:
-                    passed[_TAKEN_AS_EMPTY] += 1
-        listed += reading.classes
-    intake.notes += [f"{count:,} images {why}." for why, count in passed.items()]
-    if lost:
-        examples = lost[0] + ", ..." * (len(lost) > 1)
-        message = f"Labels for {len(lost):,} images were not taken, since the images are not there: {examples}."
-        (intake.notes if images or pairs else intake.problems).append(f"{message} Add the folder that holds both.")
-    return pairs, listed
+def _lost(finds: list[Find]) -> list[str]:
+    if not finds:
+        return []
+    example = f"{finds[0].record.image} in {finds[0].file}{', ...' * (len(finds) > 1)}"
+    return [
+        f"Labels for {len(finds):,} images were not taken, since the images are not there: {example}. "
+        "Add the folder that holds both."
+    ]
 
 
-def _beside_named_images(images: dict[Path, Path], named: set[Path]) -> list[Path]:
-    """The label files in the folders of images that were named one by one, less those of other images."""
-    chosen = {file.with_suffix("") for file, path in images.items() if file == path}
-    found = []
-    for folder in sorted({stem.parent for stem in chosen}):
-        listing = sorted(path for path in folder.iterdir() if path.name[0] != ".")
-        others = {path.with_suffix("") for path in listing if is_image(path)} - chosen
-        found += [
-            path for path in listing if _is_labels(path) and path not in named and path.with_suffix("") not in others
-        ]
-    return found
+def _placed(
+    find: Find, pieces: list[Inspection], problems: list[str], counts: Counter[str]
+) -> list[tuple[Inspection, ImageLabels]]:
+    """The record's labels on its image or, for a whole mosaic, on each window that holds an object."""
+    if not pieces:
+        return []
+    first, image = pieces[0], pieces[0].image
+    whole_file = image.path == find.image  # and not a batch's copy of one piece
+    try:
+        if whole_file and isinstance(image.piece, Frame):
+            raise InputError(
+                f"{find.file}: its labels are for the video {image.path}. Export them with their frames as images."
+            )
+        if not (whole_file and isinstance(image.piece, Window)):
+            unsure = first.orientation > 1 and (
+                first.orientation < 5 or image.width == image.height or not find.record.labels.width
+            )
+            counts[_UNSURE_TURN * (unsure and not find.record.relative)] += 1
+            return [(first, fitted(find.file, find.record, image.width, image.height, first.orientation))]
+        labels = fitted(find.file, find.record, image.piece.mosaic_width, image.piece.mosaic_height)
+    except InputError as error:
+        problems.append(str(error))
+        return []
+    windows = ((one, one.image.piece) for one in pieces if isinstance(one.image.piece, Window))
+    parts = ((one, cropped(labels, at.left, at.top, one.image.width, one.image.height)) for one, at in windows)
+    return [(one, part) for one, part in parts if part.objects]
 
 
-def _why_not_labels(record: Record, reading: Reading, empty: str | None) -> str | None:
-    objects = record.labels.objects
+def _why_not_labels(find: Find, labels: ImageLabels, empty: str | None) -> str:
+    record = find.record
     if record.skipped:
-        return 'have "skip" ticked, and went in unlabelled'
-    if record.reviewed is False and all(one.score is not None for one in objects):
-        return 'hold only a model\'s predictions, and went in unlabelled. Tick "reviewed" on those that are right'
-    if record.labels.strokes and not objects and not record.reviewed:
+        return "were skipped by their labeller, and went in unlabelled"
+    if record.predicted:
+        return _PREDICTED
+    if labels.objects or record.reviewed:
+        return ""
+    if labels.strokes:
         return "have only lines or points, which outline nothing, and went in unlabelled"
-    if objects or record.reviewed or empty == "labelled":
-        return None
-    if empty == "unlabelled" or not (reading.one_image or any(one.labels.objects for one in reading.records)):
+    if empty == "labelled":
+        return ""
+    if empty or record.reviewed is False or not (find.reading.one_image or find.reading.holds_objects):
         return (
             "are listed with no object and went in unlabelled. If they are truly empty, add them with --empty labelled"
         )
-    return None
-
-
-def _unpacked(space: Workspace, record: Record) -> Path | None:
-    """An image that exists only inside its label file gets a file in the project."""
-    if not record.embedded:
-        return None
-    name = PurePosixPath(record.image)
-    suffix = name.suffix if is_image(Path(name)) else ".jpg"
-    path = (
-        space.root
-        / "images"
-        / hashlib.sha256(record.embedded).hexdigest()[:12]
-        / f"{name.stem[:100].lstrip('.')}{suffix}"
-    )
-    if not path.exists():
-        write_whole(path, record.embedded)
-    return path
-
-
-def _splits_from_folders(space: Workspace, images: dict[Path, Path], notes: list[str]) -> dict[Path, str | None]:
-    """A data set laid out as train/, val/ and test/ brings its split."""
-
-    def named(parts: Sequence[str]) -> str | None:
-        return next(
-            (_SPLIT_FOLDERS[key] for part in parts if (key := part.lower().rstrip("0123456789")) in _SPLIT_FOLDERS),
-            None,
-        )
-
-    wanted = {file: named(file.parts[len(root.parts) - 1 : -1][::-1]) for file, root in images.items()}
-    counts = Counter(filter(None, wanted.values()))
-    if "pool" not in counts:  # test/ alone may be any folder, unless train/ beside it was added before
-        parents = {root.parent for root in images.values()}
-        earlier = (entry.image.path for entry in space.store.images.all(split="pool"))
-        beside = (
-            path.relative_to(parent).parts[:1] for path in earlier for parent in parents if path.is_relative_to(parent)
-        )
-        if not counts or "pool" not in map(named, beside):
-            return {}
-    elif len(counts) < 2:
-        return {}
-    notes.append(f"The folders' split was kept: {', '.join(f'{count:,} {split}' for split, count in counts.items())}.")
-    return wanted
+    return ""

@@ -38,6 +38,18 @@ def declare(store: Store, new_classes: Sequence[str], rename: Mapping[str, str])
             classes = store.labels.classes()
 
 
+def rename_classes(store: Store, names: Mapping[str, str]) -> None:
+    """A class keeps its place under its new name, or is merged into the class that has that name."""
+    for old, new in names.items():
+        classes = store.labels.classes()
+        if old not in classes:
+            raise InputError(f"There is no class {old!r}. The classes are: {', '.join(classes) or 'none yet'}.")
+        if not new.strip():
+            raise InputError(f"{old!r} needs a new name after the =.")
+        if new != old:
+            (store.labels.add_alias if new in (*classes, IGNORE_LABEL) else store.labels.rename_class)(old, new)
+
+
 def admit(
     store: Store, listed: Sequence[str], incoming: Iterable[ImageLabels], notes: list[str], *, open_to_new: bool
 ) -> set[str]:
@@ -65,7 +77,7 @@ def question(name: str, file: str, count: int, classes: Sequence[str], command: 
     meaning = by_spelling[guess[0]] if guess else "CLASS"
     return (
         f"{file}{f' and {count - 1} more' if count > 1 else ''}: {name!r} is not a class here "
-        f"(they are: {', '.join(classes)}). Nothing is lost; these images wait until you say what it is.\n"
+        f"(they are: {', '.join(classes)}). Nothing is lost; say what it is.\n"
         f"  Another name for a class:  fieldpick {command} --map {shlex.quote(f'{name}={meaning}')}\n"
         f"  A new class:               fieldpick {command} --new-class {shlex.quote(name)}"
     )

@@ -47,8 +47,8 @@ def evaluate(space: Workspace, split: str, model: str | Path | None = None) -> E
 
 def _groups(entries: list[Entry]) -> list[int]:
     """A number for each image, shared by those that are not independent evidence."""
-    groups = [entry.group or entry.id for entry in entries]
-    brought = np.flatnonzero([entry.group is None for entry in entries])
+    groups = [entry.block or entry.id for entry in entries]
+    brought = np.flatnonzero([entry.block is None for entry in entries])
     for group in Likeness(entries).groups(brought):
         for row in group:
             groups[row] = entries[group[0]].id

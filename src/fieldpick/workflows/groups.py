@@ -8,10 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
+from fieldpick.images import Frame
 from fieldpick.picking.coverage import directions
 from fieldpick.store.images import Entry
 
-_FRAME = re.compile(r"(.*?)(?:frame|(?<![a-z])f)[ _-]?(\d+)", re.IGNORECASE)
+FRAME_NAME = re.compile(r"(.*?)(?:frame|(?<![a-z])f)[ _-]?(\d+)", re.IGNORECASE)
 _MOST_BITS_APART = 6
 _TWIN_COSINE = 0.88
 _STRATA = 12
@@ -25,7 +26,7 @@ class Likeness:
         self.count = len(entries)
         self._hashes = np.array([entry.fingerprint for entry in entries], np.uint64)
         self._neighbours = np.tile(np.arange(self.count), (2, 1))
-        for before, after in _consecutive_frames(entries):
+        for before, after in (*_consecutive_in_groups(entries), *_consecutive_frames(entries)):
             self._neighbours[0, after], self._neighbours[1, before] = before, after
         self._points = None if embeddings is None else directions(embeddings, embeddings.mean(0))
         if self._points is not None:
@@ -72,11 +73,45 @@ class Likeness:
         return groups
 
 
+def first_unalike(fingerprints: Sequence[int], done: Sequence[int], count: int) -> list[int]:
+    """The first `count` rows that are no near-duplicate of an earlier one, or of one that is `done`."""
+    seen, rows = np.array([*done, *[0] * count], np.uint64), list[int]()
+    for row, fingerprint in enumerate(map(np.uint64, fingerprints)):
+        if (
+            len(rows) < count
+            and (np.bitwise_count(seen[: len(done) + len(rows)] ^ fingerprint) > _MOST_BITS_APART).all()
+        ):
+            seen[len(done) + len(rows)] = fingerprint
+            rows.append(row)
+    return rows
+
+
+def count_twins(fingerprints: Sequence[int]) -> int:
+    """About how many images nearly repeat an earlier one. Twins lie side by side when sorted from some bit on."""
+    hashes, repeats = np.array(fingerprints, np.uint64), np.zeros(len(fingerprints), bool)
+    for shift in map(np.uint64, range(1, 64, 4)):
+        order = np.argsort(hashes << shift | hashes >> np.uint64(64) - shift, kind="stable")
+        alike = np.bitwise_count(hashes[order[1:]] ^ hashes[order[:-1]]) <= _MOST_BITS_APART
+        repeats[np.maximum(order[1:], order[:-1])[alike]] = True
+    return int(repeats.sum())
+
+
+def _consecutive_in_groups(entries: Sequence[Entry]) -> Iterator[tuple[int, int]]:
+    """So that a group too large to stay whole is cut into stretches, with gaps."""
+    last: dict[str, int] = {}
+    for row, entry in enumerate(entries):
+        if entry.group:
+            yield last.get(entry.group, row), row
+            last[entry.group] = row
+
+
 def _consecutive_frames(entries: Sequence[Entry]) -> Iterator[tuple[int, int]]:
     """Rows whose names say that one follows the other in a video, with no frame left out between them."""
-    by_name = defaultdict(list)
+    by_name: dict[str | Path, list[tuple[int, Path, int]]] = defaultdict(list)
     for row, entry in enumerate(entries):
-        if frame := _FRAME.match(entry.image.path.stem):
+        if isinstance(entry.image.piece, Frame):
+            by_name[entry.image.path].append((entry.image.piece.stamp, Path(), row))
+        elif not entry.image.piece and (frame := FRAME_NAME.match(entry.image.path.stem)):
             by_name[frame[1] or entry.image.path.parent].append((int(frame[2]), entry.image.path.parent, row))
     for frames in by_name.values():
         # One video may be spread over train/ and val/, but a number that comes twice means a video to each folder.

@@ -1,53 +1,83 @@
-"""`pick`: choosing images and writing their batch."""
+"""`pick`: choosing the images of a batch."""
 
-import shutil
-from dataclasses import replace
-from pathlib import Path
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import cycle
+from pathlib import PurePosixPath
 
 import numpy as np
 
 from fieldpick.errors import InputError, choose
-from fieldpick.files import distinct_names, write_whole
-from fieldpick.formats import Record
+from fieldpick.files import Namer
 from fieldpick.formats.registry import FORMATS
-from fieldpick.images.decode import portable_copy
 from fieldpick.labels import CONFIDENT, ImageLabels
-from fieldpick.picking import Evidence
+from fieldpick.picking import Evidence, Pick, chance
 from fieldpick.picking.registry import STRATEGIES
-from fieldpick.results import Batch, Picked
+from fieldpick.results import Batch
 from fieldpick.store.batches import Item
 from fieldpick.store.images import Entry
-from fieldpick.workflows import splits
+from fieldpick.workflows import sending, splits
+from fieldpick.workflows.groups import first_unalike
+from fieldpick.workflows.selection import selected
 from fieldpick.workflows.workspace import Workspace
+from fieldpick.workflows.writing import safe_name
 
 _ENOUGH_VAL = 30  # and a tenth of the training images, once that is more
 
 
-def check_options(count: int, strategy: str, to: str) -> None:
-    choose("strategy", strategy, STRATEGIES)
-    choose("labelling tool", to, {name: one for name, one in FORMATS.items() if one.for_labelling})
-    if count < 1:
-        raise InputError(f"Cannot pick {count} images. Ask for 1 or more.")
+@dataclass(frozen=True)
+class Request:
+    count: int
+    strategy: str = "auto"
+    to: str = "labelme"
+    split: str | None = None
+    seed: int = 0
+    url: str | None = None
+    labellers: Sequence[str] = ()
+    within: Sequence[str] = ()
+
+    def check(self, space: Workspace) -> None:
+        """Refuse now what would otherwise fail after minutes of work."""
+        choose("strategy", self.strategy, STRATEGIES)
+        choose("labelling tool", self.to, FORMATS)
+        if self.count < 1:
+            raise InputError(f"Cannot pick {self.count} images. Ask for 1 or more.")
+        if len({name.casefold() for name in self.labellers if re.fullmatch(r"\w[\w-]{0,19}", name)}) < len(
+            self.labellers
+        ):
+            raise InputError("Labellers' names become folders: each must be its own, of up to 20 letters and digits.")
+        if self.within:
+            selected(space.store.images.all(), self.within)
+        if self.url:
+            sending.connect(self.to, self.url).check()
 
 
-def pick(space: Workspace, count: int, strategy: str, to: str, split: str | None, seed: int) -> Batch:
+def pick(space: Workspace, request: Request) -> Batch:
     """A batch with no folder means that nothing is left to pick."""
-    store, notes = space.store, list[str]()
+    store, notes, count, split = space.store, list[str](), request.count, request.split
     batches = store.batches.all()
     if stopped := next((one for one in batches if not one.written and one.waiting), None):
-        return _write(space, stopped.id, stopped.format, ["This batch was picked by a command that was stopped."])
+        return sending.send(space, stopped, ["This batch was picked by a command that was stopped."])
     trained = store.rounds.last() is not None
-    splits.settle_for_picking(space, notes, look=trained or STRATEGIES[strategy].needs == "candidates")
-    rng = np.random.default_rng([seed, len(batches)])
-    pool = [] if split in splits.HELD_OUT else space.present(store.images.all(split="pool", state="unlabelled"), notes)
-    held = [] if split == "pool" else space.present(store.images.all(split=split or "val", state="unlabelled"), notes)
+    splits.settle_for_picking(space, notes, look=trained or STRATEGIES[request.strategy].needs == "candidates")
+    rng, entries = np.random.default_rng([request.seed, len(batches)]), store.images.all()
+    offered = [
+        one for one in (selected(entries, request.within) if request.within else entries) if one.state == "unlabelled"
+    ]
+    pool = [] if split in splits.HELD_OUT else space.present([one for one in offered if one.split == "pool"], notes)
+    # Val images from one folder alone would no longer be a fair draw.
+    no_val = split == "pool" or (request.within and not split)
+    held = [] if no_val else space.present([one for one in offered if one.split == (split or "val")], notes)
     held_count = min(len(held), max(_val_wanted(space, count), count - len(pool)))
-    items = _from_pool(space, pool, count - held_count, strategy, trained, rng, notes) if pool else []
-    for entry in (held[row] for row in rng.permutation(len(held))[:held_count]):
+    done = [entry.fingerprint for entry in entries if entry.state in ("labelled", "out")]
+    items = (
+        _from_pool(space, pool, replace(request, count=count - held_count), trained, done, rng, notes) if pool else []
+    )
+    for one in _unalike(lambda asked: chance.pick(Evidence(len(held)), asked, rng), held, held_count, done):
+        entry = held[one.image]
         reason = f"drawn at random for {entry.split}; no pre-labels, so that the score stays unbiased"
-        items.append(
-            Item(entry.id, entry.image.path.name, 0.0, reason, ImageLabels(entry.image.width, entry.image.height))
-        )
+        items.append(Item(entry.id, entry.image.name, 0.0, reason, ImageLabels(entry.image.width, entry.image.height)))
     if not items:
         return Batch(None, [], notes)
     if len(items) < count:
@@ -56,13 +86,21 @@ def pick(space: Workspace, count: int, strategy: str, to: str, split: str | None
         notes.append(
             f"{waiting:,} images of earlier batches are still out. Label them any time, or run `fieldpick cancel`."
         )
-    names = distinct_names(Path(item.stem) for item in items)
-    items = [replace(item, stem=name.stem) for item, name in zip(items, names, strict=True)]
-    id = batches[-1].id + 1 if batches else 1
+
+    id, namer = batches[-1].id + 1 if batches else 1, Namer()
     while space.batch_folder(id).exists():  # from before the store was restored from a backup
         id += 1
-    store.batches.create(id, strategy, to, items)
-    return _write(space, id, to, notes)
+    items = [
+        replace(
+            item,
+            stem=namer.distinct(PurePosixPath(safe_name(item.stem, flat=True))).stem,
+            sent=sending.as_sent(item.sent, FORMATS[request.to]),
+            labeller=labeller,
+        )
+        for item, labeller in zip(items, cycle(request.labellers or [""]))
+    ]
+    store.batches.create(id, request.strategy, request.to, request.url, items)
+    return sending.send(space, store.batches.all()[-1], notes)
 
 
 def _val_wanted(space: Workspace, count: int) -> int:
@@ -71,16 +109,29 @@ def _val_wanted(space: Workspace, count: int) -> int:
     return max(0, min(count // 4, max(_ENOUGH_VAL, (training + count) // 10) - have))
 
 
+def _unalike(
+    ranking: Callable[[int], list[Pick]], offered: Sequence[Entry], count: int, done: Sequence[int]
+) -> list[Pick]:
+    """The ranking's first `count` that are no twins of each other or of `done`; twins only where those run out."""
+    for asked in (2 * count, 50 * count) if count else ():
+        picks = ranking(asked)
+        rows = first_unalike([offered[one.image].fingerprint for one in picks], done, count)
+        if len(rows) == count or len(picks) < asked or asked > 2 * count:
+            twins = sorted(set(range(len(picks))) - set(rows))
+            return [picks[row] for row in [*rows, *twins][:count]]
+    return []
+
+
 def _from_pool(
     space: Workspace,
     pool: list[Entry],
-    count: int,
-    name: str,
+    request: Request,
     trained: bool,
+    done: list[int],
     rng: np.random.Generator,
     notes: list[str],
 ) -> list[Item]:
-    strategy, model, evidence = STRATEGIES[name], None, Evidence(len(pool))
+    strategy, model, evidence = STRATEGIES[request.strategy], None, Evidence(len(pool))
     # Imported here, so that a first batch drawn at random needs neither torch nor weights.
     if trained:
         from fieldpick.workflows.trained import open_model, predictions
@@ -89,46 +140,19 @@ def _from_pool(
     if strategy.needs != "nothing":
         from fieldpick.workflows.evidence import gather
 
-        pool, evidence = gather(space, pool, strategy.needs, model, count, rng, notes)
-    picks = strategy.pick(evidence, count, rng)
-    images = [pool[one.image].image for one in picks]
+        pool, evidence = gather(space, pool, strategy.needs, model, request.count, rng, notes)
+    picks = _unalike(lambda asked: strategy.pick(evidence, asked, rng), pool, request.count, done)
+    entries, items = [pool[one.image] for one in picks], []
+    images = [entry.image for entry in entries]
     blank = (ImageLabels(image.width, image.height) for image in images)
-    labels = predictions(space, model, images, CONFIDENT, polygons=True) if model else blank
-    return [
-        Item(pool[one.image].id, image.path.name, one.score, one.reason, sent)
-        for one, image, sent in zip(
-            picks, images, space.progress.track(labels, "Pre-labelling", len(picks)), strict=True
-        )
-    ]
-
-
-def _write(space: Workspace, id: int, to: str, notes: list[str]) -> Batch:
-    """The folder appears whole or not at all; the store has the batch first, so a kill loses nothing."""
-    folder, items = space.batch_folder(id), space.store.batches.items(id)
-    entries = {entry.id: entry for entry in space.store.images.all()}
-    if not folder.exists():
-        partial = folder.with_name(f".{folder.name}.partial")
-        shutil.rmtree(partial, ignore_errors=True)
-        records = []
-        for item in space.progress.track(items, "Writing the batch", len(items)):
-            content, suffix = portable_copy(entries[item.image_id].image)
-            write_whole(partial / f"{item.stem}{suffix}", content)
-            records.append(
-                Record(f"{item.stem}{suffix}", item.sent, reviewed=False, origin=entries[item.image_id].image.digest)
+    guesses = predictions(space, model, images, CONFIDENT, polygons=True) if model else blank
+    for one, entry, guess in zip(
+        picks, entries, space.progress.track(guesses, "Pre-labelling", len(picks)), strict=True
+    ):
+        if imported := space.store.labels.prediction(entry.id):
+            guess = replace(
+                imported,
+                objects=tuple(thing for thing in imported.objects if thing.score is None or thing.score >= CONFIDENT),
             )
-        for name, text in FORMATS[to].write(records, space.store.labels.classes(), notes):
-            write_whole(partial / name, text)
-        partial.rename(folder)
-    space.store.batches.mark_written(id)
-    picked = [
-        Picked(
-            entry.image.path,
-            round(item.score, 5),
-            item.reason,
-            entry.split,
-            folder / f"{item.stem}.json",
-            len(item.sent.objects),
-        )
-        for item, entry in ((item, entries[item.image_id]) for item in items)
-    ]
-    return Batch(folder, picked, notes)
+        items.append(Item(entry.id, entry.image.name, one.score, one.reason, guess))
+    return items

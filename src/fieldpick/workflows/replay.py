@@ -7,7 +7,7 @@ from fieldpick.images import Inspection
 from fieldpick.results import Evaluation
 from fieldpick.workflows.classes import declare
 from fieldpick.workflows.evaluating import evaluate
-from fieldpick.workflows.picking import pick
+from fieldpick.workflows.picking import Request, pick
 from fieldpick.workflows.training import train
 from fieldpick.workflows.workspace import Workspace
 
@@ -26,14 +26,14 @@ def replay(
     with store.atomic():
         for entry in source.store.images.all(state="labelled"):
             if entry.split in ("pool", held_out):
-                id, _ = store.images.note(Inspection(entry.image, 1, entry.fingerprint), entry.image.path.stat())
+                id, _ = store.images.note(Inspection(entry.image, 1, entry.fingerprint))
                 store.images.set_split(id, "pool" if entry.split == "pool" else "test", "user")
                 if entry.split == "pool":
                     hidden[id] = truth[entry.id]
                 else:
                     store.labels.save(id, truth[entry.id], "replay")
     for before, size in zip([0, *sizes], sizes, strict=False):
-        pick(space, size - before, strategy, "labelme", "pool", seed)
+        pick(space, Request(size - before, strategy, split="pool", seed=seed))
         with store.atomic():
             for entry in store.images.all(state="out"):
                 store.labels.save(entry.id, hidden[entry.id], "replay")

@@ -1,55 +1,17 @@
 """Which images are held out, so that evaluation does not leak."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 import numpy as np
 
 from fieldpick.store.images import Entry
+from fieldpick.workflows.balancing import balanced
 from fieldpick.workflows.groups import Likeness
 from fieldpick.workflows.workspace import Workspace
 
 HELD_OUT = ("val", "test")
 _FEWEST = 10  # with fewer images, none can be spared
-
-
-def bring(space: Workspace, wanted: Sequence[tuple[int, Path, str]], notes: list[str]) -> None:
-    """Keep the user's split. Of two copies of one image on different sides, the held-out one wins."""
-    entries = (
-        {entry.id: (entry.split, entry.split_by, entry.image.path) for entry in space.store.images.all()}
-        if wanted
-        else {}
-    )
-    clashes = set()
-    with space.store.atomic():
-        for id, path, split in wanted:
-            now, by, home = entries[id]
-            if split != now and path != home and (by == "user" or now == "pool"):
-                clashes.add(id)
-                if now in HELD_OUT:
-                    continue
-            if split != "pool" or (now != "pool" and by == "user"):
-                space.store.images.set_split(id, split, "user")
-                entries[id] = split, "user", home
-    if clashes:
-        notes.append(f"{len(clashes):,} images are in two splits. Each is held out, and not trained on.")
-
-
-def leaks(space: Workspace) -> list[str]:
-    """Notes on the user's held-out images that have a near-duplicate or a neighbouring frame in the pool."""
-    entries = space.store.images.all()
-    pool, likeness, notes = np.array([entry.split == "pool" for entry in entries]), Likeness(entries), []
-    for split in HELD_OUT:
-        rows = [row for row, entry in enumerate(entries) if (entry.split, entry.split_by) == (split, "user")]
-        twins = [(row, near.argmax()) for row in rows if (near := likeness.near(np.array([row]))[0] & pool).any()]
-        if twins:
-            one, other = (entries[row].image.path.name for row in twins[0])
-            notes.append(
-                f"{len(twins):,} of your {len(rows):,} {split} images have a near-duplicate "
-                f"or the next frame in the pool ({one} and {other}, for one). "
-                "Your split is kept, but scores on it may be too high."
-            )
-    return notes
 
 
 def settle_for_picking(space: Workspace, notes: list[str], *, look: bool) -> None:
@@ -87,12 +49,12 @@ def _settle(
     entries = space.present(entries, [])
     needed = shares or any(entry.split_by == "fieldpick" and entry.split in HELD_OUT for entry in entries)
     embeddings = space.reader.embeddings([entry.image for entry in entries]) if look and needed else None
-    splits, groups = assign(entries, Likeness(entries, embeddings), shares, state)
+    grouped = any(entry.group and not entry.split_by for entry in entries)
+    splits, blocks = (_assign_groups if grouped else assign)(entries, Likeness(entries, embeddings), shares, state)
     with space.store.atomic():
-        for entry, split, group in zip(entries, splits, groups, strict=True):
+        for entry, split, block in zip(entries, splits, blocks, strict=True):
             if not entry.split_by:
-                space.store.images.set_split(entry.id, split, "fieldpick")
-                space.store.images.set_group(entry.id, entries[group].id)
+                space.store.images.set_split(entry.id, split, "fieldpick", entries[block].id)
     new = [split for entry, split in zip(entries, splits, strict=True) if not entry.split_by]
     aside = [f"{new.count(split):,} for {split}" for split in HELD_OUT if split in new]
     aside += [f"{new.count('gap'):,} that are too like held-out ones to train on"] * ("gap" in new)
@@ -108,7 +70,7 @@ def _settle(
 def assign(
     entries: Sequence[Entry], likeness: Likeness, shares: Mapping[str, float], state: str | None = None
 ) -> tuple[list[str], np.ndarray]:
-    """Each image's split, and the row that names its group. `shares` are of the images in `state`, gaps included."""
+    """Each image's split, and the row that names its block. `shares` are of the images in `state`, gaps included."""
     splits = np.array([entry.split for entry in entries], "U4")
     free = np.array([not entry.split_by for entry in entries])
     ours = np.array([entry.split_by == "fieldpick" for entry in entries])
@@ -119,13 +81,10 @@ def assign(
     splits[free & likeness.around(np.flatnonzero(ours & np.isin(splits, HELD_OUT)))] = "gap"
     free &= splits == "pool"
     taken = ~free & (splits != "gap")
-    # A long group, such as a video, is cut into blocks; what borders a held-out block becomes a gap.
-    longest = max(4, min(len(entries) // 70, 30))
-    whole = likeness.groups(np.flatnonzero(free))
-    blocks = [block for group in whole for block in np.array_split(group, -(-len(group) // longest))]
+    blocks = _blocks(likeness, np.flatnonzero(free))
     for block in blocks:
         groups[block] = block[0]
-    rng = np.random.default_rng(int(min(entry.image.digest for entry in entries)[:12], 16))
+    rng = _own_rng(entries)
     strata, gaps = likeness.strata(rng), -(-int((splits[counted] == "gap").sum()) // max(len(shares), 1))
     for split, share in shares.items() if counted.sum() >= _FEWEST else ():
         room = min(
@@ -145,6 +104,72 @@ def assign(
                 free &= ~around
                 room -= cost
     return splits.tolist(), groups
+
+
+def _assign_groups(
+    entries: Sequence[Entry], likeness: Likeness, shares: Mapping[str, float], state: str | None = None
+) -> tuple[list[str], np.ndarray]:
+    """As `assign`, where new images have named groups. One that joins a group goes where that is."""
+    splits = np.array([entry.split for entry in entries], "U4")
+    homes = {
+        entry.group: entry.split
+        for entry in entries
+        if entry.group and entry.split_by == "fieldpick" and entry.split != "gap"
+    }
+    for row, entry in enumerate(entries):
+        splits[row] = entry.split if entry.split_by else homes.get(entry.group or "", "pool")
+    free = np.array([not entry.split_by and entry.group not in homes for entry in entries])
+    enough = len({entries[row].group or row for row in np.flatnonzero(free).tolist()}) >= _FEWEST
+    shares = {
+        split: share for split, share in shares.items() if free.sum() >= _FEWEST and (enough or split not in splits)
+    }
+    sides, blocks = by_whole_blocks(entries, likeness, free[:, None] * 1, ~free, shares, _own_rng(entries), 0.125)
+    splits[free] = np.array(sides)[free]
+    ours = np.array([entry.split_by != "user" for entry in entries])
+    splits[likeness.around(np.flatnonzero(ours & np.isin(splits, HELD_OUT))) & (splits == "pool")] = "gap"
+    return splits.tolist(), blocks
+
+
+def by_whole_blocks(
+    entries: Sequence[Entry],
+    likeness: Likeness,
+    contents: np.ndarray,
+    pinned: np.ndarray,
+    shares: Mapping[str, float],
+    rng: np.random.Generator,
+    largest: float = 0.6,
+) -> tuple[list[str], np.ndarray]:
+    """Splits and blocks in which each named group stays whole, unless it has over the `largest` share of the images.
+
+    `contents` is (images, 1 + classes), as `balanced` takes it. `pinned` images, and their blocks, stay in the pool.
+    """
+    members = defaultdict(list)
+    for row, entry in enumerate(entries):
+        members[entry.group].append(row)
+    whole = [rows for name, rows in members.items() if name and len(rows) <= largest * len(entries)]
+    whole = whole if len(whole) > len(shares) or sum(map(len, whole)) < len(entries) else []
+    loose = np.setdiff1d(np.arange(len(entries)), [row for rows in whole for row in rows])
+    blocks = [*map(np.array, whole), *_blocks(likeness, loose)]
+    pinned = likeness.around(np.flatnonzero(pinned))
+    movable = np.array([not pinned[block].any() for block in blocks])
+    splits, names = np.full(len(entries), "pool"), np.arange(len(entries))
+    for block, side in zip(
+        blocks, balanced(np.array([contents[block].sum(0) for block in blocks]), movable, shares, rng), strict=True
+    ):
+        splits[block], names[block] = side, block[0]
+    for split in reversed(HELD_OUT):
+        splits[likeness.around(np.flatnonzero(splits == split)) & (splits != split)] = "gap"
+    return splits.tolist(), names
+
+
+def _blocks(likeness: Likeness, rows: np.ndarray) -> list[np.ndarray]:
+    """A long run of alike images, such as a video, is cut; what borders a held-out block becomes a gap."""
+    longest = max(4, min(likeness.count // 70, 30))
+    return [block for group in likeness.groups(rows) for block in np.array_split(group, -(-len(group) // longest))]
+
+
+def _own_rng(entries: Sequence[Entry]) -> np.random.Generator:
+    return np.random.default_rng(int(min(entry.image.digest for entry in entries)[:12], 16))
 
 
 def _in_proportion(

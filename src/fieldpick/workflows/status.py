@@ -31,5 +31,12 @@ def status(space: Workspace) -> Status:
         step = "add PATH", "There is nothing to pick or to learn from yet."
     return Status(
         *(space.root, space.settings.task, images, store.labels.object_counts(), splits, batches),
-        *(last.id if last else 0, score.get("ap"), score.get("ap50"), f"fieldpick {step[0]}", step[1]),
+        *(
+            last.id if last else 0,
+            score.get("ap"),
+            score.get("ap50"),
+            f"fieldpick {step[0]}",
+            step[1],
+            store.fact("leaks") or [],
+        ),
     )

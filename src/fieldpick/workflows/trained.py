@@ -17,6 +17,7 @@ from fieldpick.workflows.workspace import Workspace
 
 def open_model(space: Workspace, name: str | Path | None = None) -> Stored:
     """The latest model, the latest of one kind, or a file."""
+    named = name is not None and name not in MODELS and not Path(name).is_relative_to(space.root)
     if name is None or name in MODELS:
         last = space.store.rounds.last(name and str(name))
         if last is None:
@@ -29,6 +30,12 @@ def open_model(space: Workspace, name: str | Path | None = None) -> Stored:
         raise InputError(
             f"{name}: trained on other encoder weights than {space.settings.encoder}. "
             "Set `encoder` in fieldpick.toml back, or run `fieldpick train`."
+        )
+    known = {*space.store.labels.classes(), *space.store.labels.aliases()}
+    if named and (foreign := [label for label in stored.model.classes if label not in known]):
+        raise InputError(
+            f"{name}: its {', '.join(foreign)} are not classes of this project. "
+            "Add them with `fieldpick classes --new-class NAME`."
         )
     return stored
 

@@ -26,6 +26,11 @@ _SAVE_EVERY = 30.0
 def train(space: Workspace, name: str, minutes: float | None, seed: int, started: float) -> Training:
     """`started` is when the user began to wait, by `time.monotonic`."""
     kind, store, notes = choose("model", name, MODELS), space.store, list[str]()
+    if space.settings.task != "instance":
+        raise InputError(
+            f"There is no model for the task {space.settings.task} yet. Its labels can be added, picked, "
+            "collected and exported."
+        )
     _require_objects(space)
     reader, looking = space.reader, time.monotonic()
     splits.settle_for_training(space, notes)

@@ -1,0 +1,53 @@
+"""Arguments and options that several commands share, and the parsing of their text."""
+
+import re
+
+import click
+from click import argument, option
+
+FORMATS = (
+    "coco, labelme, x-anylabeling, cvat, labelme-xml, label-studio, via, via-csv, supervisely, darwin, voc, "
+    "voc-from-0, "
+    "png, png-index, png-colour, yolo or yolo-boxes"
+)
+
+
+def listed(_context: click.Context, _option: click.Parameter, text: str | None) -> list[str]:
+    return [word.strip() for word in (text or "").split(",") if word.strip()]
+
+
+def size(_context: click.Context, _option: click.Parameter, text: str | None) -> tuple[int, int] | None:
+    match = re.fullmatch(r"(\d+)\s*[xX,]\s*(\d+)", text or "")
+    if text and not match:
+        raise click.BadParameter("write it as WIDTHxHEIGHT, such as 1920x1080.")
+    return (int(match[1]), int(match[2])) if match else None
+
+
+def pairs(_context: click.Context, _option: click.Parameter, mappings: tuple[str, ...]) -> dict[str, str]:
+    if not all("=" in mapping for mapping in mappings):
+        raise click.BadParameter("write it as NAME=CLASS.")
+    return {name.strip(): meaning.strip() for name, meaning in (mapping.split("=", 1) for mapping in mappings)}
+
+
+count = argument("count", metavar="N", type=int)
+paths = argument("paths", metavar="PATH...", nargs=-1, required=True)
+strategy = option("--strategy", default="auto", show_default=True, help="auto, random or maskal.")
+tool = option("--to", default="labelme", help="The labelling tool's format.", show_default=True)
+seed = option("--seed", default=0, help="Seeds the random choices.")
+minutes = option("--minutes", type=float, help="Time to train. Default: up to five, by the number of labels.")
+model_file = option("--model", metavar="FILE", help="A model file. Default: the latest.")
+encoder = option("--encoder", help="DINOv2 weights: a name on huggingface.co, or a folder.")
+unchanged = option("--accept-unchanged", is_flag=True, help="Take untouched images as right, and blank ones as empty.")
+new_classes = option("--new-class", "new_classes", metavar="NAME", multiple=True, help="Make NAME a class.")
+rename = option("--map", "rename", metavar="NAME=CLASS", multiple=True, callback=pairs, help="Read NAME as CLASS.")
+url = option("--url", help="A Label Studio or CVAT server to send the batch to. Its token goes in the environment.")
+labellers = option("--labellers", metavar="A,B", callback=listed, help="Divide the batch among these people.")
+within = option("--within", metavar="FOLDER|GROUP", multiple=True, help="Pick only from here.")
+source_format = option("--format", help="Read only this format. Default: any that is recognised.")
+class_key = option("--class-key", metavar="NAME", help="The attribute that holds the class, in VIA files.")
+no_images = option("--no-images", is_flag=True, help="Do not copy the images.")
+every = option(
+    "--every", metavar="SECONDS", default=1.0, show_default=True, help="Between the frames taken from a video."
+)
+window = option("--window", metavar="PIXELS", type=int, help="Cut every TIFF into windows. Default: mosaics, at 1024.")
+bands = option("--bands", metavar="R,G,B", callback=listed, help="A mosaic's bands to show, by number or name.")

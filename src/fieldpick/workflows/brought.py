@@ -1,0 +1,78 @@
+"""A split that the user brings: it is kept, and its leaks are reported."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from fieldpick.workflows.groups import Likeness
+from fieldpick.workflows.pairing import split_named
+from fieldpick.workflows.splits import HELD_OUT
+from fieldpick.workflows.survey import Find, Survey
+from fieldpick.workflows.workspace import Workspace
+
+
+def wanted_splits(
+    space: Workspace, survey: Survey, finds: Sequence[Find], files: list[Path], split: str | None, notes: list[str]
+) -> dict[Path, str]:
+    """The split that was asked for, or that a data set's layout shows."""
+    if split:
+        return dict.fromkeys(files, split)
+    named = survey.splits(finds)
+    wanted = {file: named[file].replace("train", "pool") for file in files if file in named}
+    counts = Counter(wanted.values())
+    if len(counts) < 2 and not (counts.keys() - {"pool"} and _train_is_beside(space, survey)):
+        return {}
+    notes.append(f"The set's own split was kept: {', '.join(f'{count:,} {name}' for name, count in counts.items())}.")
+    return wanted
+
+
+def _train_is_beside(space: Workspace, survey: Survey) -> bool:
+    """test/ alone may be any folder, unless train/ beside it was added before."""
+    folders = {entry.image.path.parent for entry in space.store.images.all(split="pool")}
+    parents = {root.parent for root in survey.around.roots}
+    return any(
+        split_named(folder.relative_to(parent).parts[:1]) == "train"
+        for folder in folders
+        for parent in parents
+        if folder.is_relative_to(parent)
+    )
+
+
+def keep(space: Workspace, wanted: Sequence[tuple[int, Path, str]], notes: list[str]) -> None:
+    """Of two copies of one image on different sides, the held-out one wins."""
+    every = space.store.images.all() if wanted else []
+    entries, clashes = {entry.id: (entry.split, entry.split_by, entry.image.path) for entry in every}, set()
+    for id, path, split in wanted:
+        now, by, home = entries[id]
+        if split != now and path != home and (by == "user" or now == "pool"):
+            clashes.add(id)
+            if now in HELD_OUT:
+                continue
+        if (split, "user") != (now, by) and (split != "pool" or by == "user"):
+            space.store.images.set_split(id, split, "user")
+            entries[id] = split, "user", home
+    if clashes:
+        notes.append(f"{len(clashes):,} images are in two splits. Each is held out, and not trained on.")
+
+
+def note_leaks(space: Workspace) -> list[str]:
+    """The user's held-out images that have a twin, the next frame or their group in the pool. `status` repeats it."""
+    entries, notes = space.store.images.all(), []
+    pool, likeness = np.array([entry.split == "pool" for entry in entries]), Likeness(entries)
+    pool_groups = {entry.group: row for row, entry in enumerate(entries) if entry.group and pool[row]}
+    for split in HELD_OUT:
+        rows = [row for row, entry in enumerate(entries) if (entry.split, entry.split_by) == (split, "user")]
+        twins = {row: pool_groups[group] for row in rows if (group := entries[row].group) in pool_groups and group}
+        twins |= {row: int(near.argmax()) for row in rows if (near := likeness.near(np.array([row]))[0] & pool).any()}
+        if twins:
+            one, other = (entries[row].image.name for row in min(twins.items()))
+            notes.append(
+                f"{len(twins):,} of your {len(rows):,} {split} images have a near-duplicate, "
+                "the next frame or their group "
+                f"in the pool ({one} and {other}, for one). Scores on them may be too high; "
+                "`fieldpick split` splits anew."
+            )
+    space.store.set_fact("leaks", notes)
+    return notes

@@ -1,0 +1,128 @@
+"""A picked batch on its way to a person: its folder, and perhaps a labelling server."""
+
+import shutil
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from fieldpick.errors import InputError, choose
+from fieldpick.files import write_whole
+from fieldpick.formats import Format, Holds, Record
+from fieldpick.formats.losses import reduced
+from fieldpick.formats.registry import FORMATS
+from fieldpick.images import Frame, Window
+from fieldpick.labels import ImageLabels, Polygon
+from fieldpick.labels.moving import snapped
+from fieldpick.results import Batch, Picked
+from fieldpick.store.batches import Item, Sending
+from fieldpick.store.images import Entry
+from fieldpick.workflows.workspace import Workspace
+from fieldpick.workflows.writing import write_set
+
+if TYPE_CHECKING:
+    from fieldpick.servers import Server
+
+
+def connect(tool: str, url: str) -> "Server":
+    from fieldpick.servers.registry import SERVERS
+
+    address = urlsplit(url)
+    if address.scheme not in ("http", "https") or not address.hostname or "@" in address.netloc or address.query:
+        raise InputError(
+            "--url takes a server's address alone, such as http://localhost:8080. Its token goes in the environment."
+        )
+    return choose("labelling server", tool, SERVERS)(url.rstrip("/"))
+
+
+def title(space: Workspace, batch: Sending, labeller: str) -> str:
+    """What the batch is called on a server. The project's key tells it from other projects' batches."""
+    return f"fieldpick {space.store.fact('key')}-{batch.id:03} {labeller}".strip()
+
+
+def as_sent(labels: ImageLabels, format: Format) -> ImageLabels:
+    """Pre-labels as the tool will hand them back if nobody touches them."""
+    if (
+        Holds.PARTS not in format.holds and Holds.POLYGONS in format.holds
+    ):  # one polygon is easier to mend than a brush mask
+        objects = (
+            replace(one, parts=one.parts[:1]) if isinstance(one.parts[0], Polygon) else one for one in labels.objects
+        )
+        labels = replace(labels, objects=tuple(objects))
+    labels = reduced(labels, format, Counter())
+    return snapped(labels) if format.tool and format.tool.whole_pixels else labels
+
+
+def send(space: Workspace, batch: Sending, notes: list[str]) -> Batch:
+    """The store has the batch first and each step can be repeated, so a kill loses and doubles nothing."""
+    folder, format, classes = space.batch_folder(batch.id), FORMATS[batch.format], space.store.labels.classes()
+    entries, shares = {entry.id: entry for entry in space.store.images.all()}, defaultdict(list)
+    for item in space.store.batches.items(batch.id):
+        shares[item.labeller].append(item)
+    unfinished = folder.with_name(f".{folder.name}.partial")
+    shutil.rmtree(unfinished, ignore_errors=True)
+    outcomes = {}
+    for labeller, items in shares.items():
+        images = [entries[item.image_id].image for item in items]
+        pairs = (
+            (
+                Record(item.stem + PurePosixPath(image.name).suffix, item.sent, reviewed=False, origin=image.digest),
+                image,
+            )
+            for item, image in zip(items, images, strict=True)
+        )
+        write = partial(_write_into, unfinished / labeller)
+        outcomes[labeller] = write_set(
+            write, format, space.progress.track(pairs, "Writing the batch", len(items)), classes
+        )
+    shutil.rmtree(unfinished) if folder.exists() else unfinished.rename(folder)
+
+    picked, places = [], []
+    for labeller, items in shares.items():
+        outcome, own = outcomes[labeller], folder / labeller
+        records = [replace(record, labels=item.sent) for record, item in zip(outcome.records, items, strict=True)]
+        if batch.url:
+            files = [own / format.place(record) for record in records]
+            places.append(connect(batch.format, batch.url).send(title(space, batch, labeller), records, files, classes))
+        picked += [
+            _picked(entries[item.image_id], item, own / _label_file(outcome.files, format, item.stem)) for item in items
+        ]
+        notes += outcome.notes
+    space.store.batches.mark_written(batch.id)
+    opening = format.tool.opening if format.tool else f"edit the {batch.format} labels in {{folder}}"
+    passing = format.tool.passing if format.tool else "collect with --accept-unchanged"
+    passing = "set its job's state to completed" if batch.url and batch.format == "cvat" else passing
+    return Batch(folder, picked, notes, places, opening, passing)
+
+
+def _write_into(folder: Path, name: str, content: bytes | str) -> None:
+    write_whole(folder / name, content)
+
+
+def _label_file(files: Sequence[str], format: Format, stem: str) -> str:
+    candidates = [name for name in files if name.endswith(format.suffix)]
+    return next(
+        (name for name in candidates if stem in (own := PurePosixPath(name).stem, PurePosixPath(own).stem)),
+        candidates[0],
+    )
+
+
+def _picked(entry: Entry, item: Item, file: Path) -> Picked:
+    image, piece = entry.image, entry.image.piece
+    return Picked(
+        *(
+            image.path,
+            image.name,
+            round(item.score, 5),
+            item.reason,
+            entry.split,
+            file,
+            len(item.sent.objects),
+            item.labeller or None,
+        ),
+        piece.seconds if isinstance(piece, Frame) else None,
+        (piece.left, piece.top, image.width, image.height) if isinstance(piece, Window) else None,
+    )
