@@ -7,10 +7,11 @@ from pathlib import Path
 
 import click
 
-from bench import loop
+from bench import formats, loop
 from bench.running import Run, machine
 
-BENCHMARKS = {"loop": loop.PARTS}
+BENCHMARKS = {"loop": loop.PARTS, "formats": formats.PARTS}
+_DRAW_THEIR_DATA = {"formats"}
 
 
 @click.command()
@@ -19,11 +20,13 @@ BENCHMARKS = {"loop": loop.PARTS}
 @click.option("--only", multiple=True, help="Run just this part.")
 @click.option("--fresh", is_flag=True, help="Drop the finished parts of a run that was stopped.")
 def main(name: str, quick: bool, only: tuple[str, ...], fresh: bool) -> None:
-    """Run a benchmark on the data under FIELDPICK_DATA. A run that was stopped carries on."""
+    """Run a benchmark. Real data is read from FIELDPICK_DATA. A run that was stopped carries on."""
     data = Path(os.environ.get("FIELDPICK_DATA", Path(__file__).parents[2] / "shared")).resolve() / "data"
     parts = {part: measure for part, measure in BENCHMARKS[name].items() if part in only or not only}
-    if not data.is_dir() or not parts:
-        raise click.UsageError(f"It needs {data} (set FIELDPICK_DATA), and parts from {', '.join(BENCHMARKS[name])}.")
+    if not parts:
+        raise click.UsageError(f"The parts are: {', '.join(BENCHMARKS[name])}.")
+    if name not in _DRAW_THEIR_DATA and not data.is_dir():
+        raise click.UsageError(f"It needs {data}. Set FIELDPICK_DATA.")
     folder = Path(__file__).parent / "runs" / f"{name}{'-quick' * quick}"
     if fresh or (folder / "result.json").exists():
         shutil.rmtree(folder, ignore_errors=True)
@@ -37,6 +40,8 @@ def main(name: str, quick: bool, only: tuple[str, ...], fresh: bool) -> None:
         result[part] = json.loads(kept.read_text())
         click.echo(f"{part}: {result[part]}", err=True)
     result["peak_gb"] = max(result[part]["peak_gb"] for part in parts)
+    if ratios := [result[part]["ratio"] for part in parts if "ratio" in result[part]]:
+        result["ratio"] = min(ratios)
     (folder / "result.json").write_text(json.dumps(result))
     click.echo(json.dumps(result))
 
