@@ -89,7 +89,7 @@ def write(records: Iterable[Record], classes: Sequence[str], _notes: list[str]) 
     node(root, "version", "1.1")
     meta = node(root, "meta")
     declared: dict[str, dict[str, None]] = defaultdict(dict, {name: {} for name in classes})
-    tags, subsets = {REVIEWED: None, SKIP: None}, {}
+    tags, subsets = {REVIEWED: None, SKIP: None}, dict[str, None]()
 
     def add(image: Element, kind: str, label: str, attributes: Attributes, **values: Any) -> None:
         own = dict(attributes)

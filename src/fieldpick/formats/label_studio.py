@@ -76,7 +76,7 @@ def read_task(task: dict[str, Any], notes: set[str]) -> Record:
         score = next((one["score"] for one in (*results, chosen) if one.get("score") is not None), 1.0)
         _read_region(results, sheet, (width or 1, height or 1), None if submitted else certainty(score), notes)
     origin = task["data"].get(ORIGIN)
-    ticks = {"reviewed": bool(submitted), "skipped": bool(every and not submitted)}
+    ticks: dict[str, Any] = {"reviewed": bool(submitted), "skipped": bool(every and not submitted)}
     return sheet.record(image_of(task["data"]), width, height, origin=origin and str(origin), relative=True, **ticks)
 
 
@@ -119,7 +119,8 @@ def _read_region(
     def pixels(*keys: str) -> tuple[float, ...]:
         return coordinates(float(value[key]) * size[axis % 2] / 100 for axis, key in enumerate(keys))
 
-    known, turn = {"attributes": attributes, "score": score}, float(value.get("rotation") or 0)
+    known: dict[str, Any] = {"attributes": attributes, "score": score}
+    turn = float(value.get("rotation") or 0)
     if turn or "radiusX" in value:
         notes.add(CURVES)
     if "rle" in value:
@@ -161,14 +162,17 @@ def task_of(record: Record, image: str) -> dict[str, Any]:
 
 
 def _result(one: Annotation, labels: ImageLabels) -> Result:
-    across, down = 100 / labels.width, 100 / labels.height
+    def percent(x: float, y: float) -> list[float]:
+        # In this order the far edge is exactly 100. Label Studio refuses a prediction that goes past it.
+        return [x / labels.width * 100, y / labels.height * 100]
+
     value: dict[str, Any]
     match one.parts[0]:
         case Polygon(xy):
-            kind, value = "polygon", {"points": [[x * across, y * down] for x, y in points(xy)], "closed": True}
+            kind, value = "polygon", {"points": [percent(x, y) for x, y in points(xy)], "closed": True}
         case Box(left, top, right, bottom):
-            size = {"width": (right - left) * across, "height": (bottom - top) * down}
-            kind, value = "rectangle", {"x": left * across, "y": top * down, **size, "rotation": 0}
+            (x, y), (across, down) = percent(left, top), percent(right - left, bottom - top)
+            kind, value = "rectangle", {"x": x, "y": y, "width": across, "height": down, "rotation": 0}
         case Bitmap():
             mask = rasterise(one.parts, labels.width, labels.height)
             kind, value = "brush", {"format": "rle", "rle": brush.encode(mask, labels.width, labels.height)}

@@ -1,5 +1,8 @@
 """A CVAT server, through cvat-sdk: one task for each batch and labeller."""
 
+# cvat-sdk is not marked as typed.
+# mypy: disable-error-code="import-untyped"
+
 import json
 import os
 import time
@@ -40,7 +43,9 @@ class Cvat:
         self._login = os.environ.get("CVAT_USERNAME", ""), os.environ.get("CVAT_PASSWORD", "")
         if not (self._token or all(self._login)):
             raise InputError(f"CVAT at {url} needs a token. {_TOKEN_FIX}")
-        secrets = [self._token] if self._token else [b64encode(":".join(self._login).encode()).decode(), self._login[1]]
+        secrets = (
+            [self._token] if self._token else [b64encode(os.fsencode(":".join(self._login))).decode(), self._login[1]]
+        )
         self._contact = Contact("CVAT", url, _TOKEN_FIX, secrets)
 
     def check(self) -> None:
@@ -143,7 +148,10 @@ class Cvat:
                     if self._token:
                         settings.access_token = self._token
                     else:
-                        settings.username, settings.password = self._login
+                        # The SDK sends Latin-1, which this makes the bytes of UTF-8.
+                        settings.username, settings.password = (
+                            os.fsencode(one).decode("latin-1") for one in self._login
+                        )
                     client.organization_slug = os.environ.get("CVAT_ORG") or None
                     with rest.pool_manager as pool:
                         rest.pool_manager = _Guarded(pool, self._contact)
@@ -173,9 +181,6 @@ class _Guarded:
         request, location = f"{method} {urlsplit(url).path}", response.headers.get("Location", "")
         self._contact.expect_success(request, response.status, response.data, location)
         return response
-
-    def clear(self) -> None:
-        self._pool.clear()
 
 
 def _origin(url: str) -> tuple[str, str | None, int]:

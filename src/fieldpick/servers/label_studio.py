@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import count
 from pathlib import Path, PurePosixPath
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 import httpx2 as httpx
 
@@ -15,6 +15,7 @@ from fieldpick.errors import InputError
 from fieldpick.formats import Record
 from fieldpick.formats.fields import MALFORMED
 from fieldpick.formats.label_studio import MODEL_VERSION, ORIGIN, image_of, label_config, read_task, task_of
+from fieldpick.labels.moving import cropped
 from fieldpick.servers import contact
 from fieldpick.servers.contact import Contact, token_from
 
@@ -36,6 +37,10 @@ class LabelStudio:
             api.call("GET", "/api/projects/", params={"page_size": 1})["results"]
 
     def send(self, title: str, records: Sequence[Record], images: Sequence[Path], classes: Sequence[str]) -> str:
+        # It refuses the whole import if one pre-label reaches past its image.
+        records = [
+            replace(one, labels=cropped(one.labels, 0, 0, one.labels.width, one.labels.height)) for one in records
+        ]
         with self._session() as api:
             if project := self._project(api, title):
                 there = {task["data"].get(ORIGIN) for task in _tasks(api, project["id"], "task_only")}
@@ -73,6 +78,7 @@ class LabelStudio:
 class _Api:
     def __init__(self, client: httpx.Client, contact: Contact, token: str) -> None:
         self._client, self._contact, self._token = client, contact, token
+        self.root = urlsplit(contact.url).path  # a server may live under a path
         self._personal = token.count(".") == 2  # a JWT, which only buys short-lived access tokens
         self._authorization = self._exchanged() if self._personal else f"Token {token}"
 
@@ -141,7 +147,7 @@ def _add(api: _Api, project: int, share: Sequence[tuple[Record, Path]]) -> None:
     listed = api.call("GET", f"/api/projects/{project}/file-uploads", params={"ids": str(ids)})
     stored, tasks = {one["id"]: one["file"] for one in listed}, []
     for (record, _), id in zip(share, ids, strict=True):
-        task = task_of(record, f"/data/upload/{project}/{quote(PurePosixPath(stored[id]).name)}")
+        task = task_of(record, f"{api.root}/data/upload/{project}/{quote(PurePosixPath(stored[id]).name)}")
         task["data"][_NAME] = record.image
         tasks.append(task)
     api.call("POST", path, json=tasks)
