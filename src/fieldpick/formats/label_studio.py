@@ -116,8 +116,11 @@ def _read_region(
         label = "object"
         notes.add('Regions with no label were given the class "object".')
 
+    def pixel(percent: Any, axis: int) -> float:
+        return round(float(percent) * size[axis % 2] / 100, 7)  # or 17.5 returns as 17.4999..., and fills other pixels
+
     def pixels(*keys: str) -> tuple[float, ...]:
-        return coordinates(float(value[key]) * size[axis % 2] / 100 for axis, key in enumerate(keys))
+        return coordinates(pixel(value[key], axis) for axis, key in enumerate(keys))
 
     known: dict[str, Any] = {"attributes": attributes, "score": score}
     turn = float(value.get("rotation") or 0)
@@ -126,7 +129,7 @@ def _read_region(
     if "rle" in value:
         sheet.add(label, brush.decode(value["rle"], *size), **known)
     elif "points" in value:
-        sheet.outline(label, paired((x * size[0] / 100, y * size[1] / 100) for x, y in value["points"]), **known)
+        sheet.outline(label, paired((pixel(x, 0), pixel(y, 1)) for x, y in value["points"]), **known)
     elif "radiusX" in value:
         x, y, across, down = pixels("x", "y", "radiusX", "radiusY")
         sheet.add(label, ellipse(x, y, across, down, turn), **known)
