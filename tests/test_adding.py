@@ -220,3 +220,10 @@ def test_an_image_that_changed_split_is_exported_once(project, tmp_path):
         "train/p1.json",
         "val/p0.json",
     }
+
+
+def test_a_label_file_whose_photo_is_gone_does_not_take_another_days(project, tmp_path):
+    labelme(gone := photo(tmp_path / "in" / "day1" / "IMG_2.jpg"), shape())
+    gone.rename(gone.with_name("IMG_1.jpg"))
+    photo(tmp_path / "in" / "day2" / "IMG_2.jpg", 1)
+    assert project.add(tmp_path / "in").labelled == 0

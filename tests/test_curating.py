@@ -142,3 +142,11 @@ def test_undoing_a_collect_sends_its_images_back_out(project, tmp_path):
     assert project.undo().command == "collect" and project.status() == before
     result = project.collect()
     assert (result.labelled, result.waiting) == (1, 2)
+
+
+def test_a_name_that_stored_labels_use_is_not_given_to_another_class(plots):
+    plots.edit_classes(rename={"soy": "crop"})
+    for names in ({"caruru": "soy"}, {"crop": "caruru", "caruru": "crop"}):
+        with pytest.raises(InputError, match="another class"):
+            plots.edit_classes(rename=names)
+    assert plots.edit_classes(rename={"crop": "soy"}) == {"caruru": 20, "soy": 100}

@@ -56,6 +56,7 @@ def test_frames_are_written_out_only_when_picked_and_keep_their_labels_when_the_
     assert list(project.labels()) == [tmp_path / "new" / f"walk.mp4#t={one.time:g}"]
     project.export(tmp_path / "out", images=False)
     assert [file.name for file in (tmp_path / "out").rglob("*.jpg")] == [one.name]
+    assert project.add(tmp_path / "out").added == 0
 
 
 def test_a_broken_video_is_named(project, tmp_path):
@@ -136,6 +137,11 @@ def test_labels_on_a_whole_mosaic_label_only_the_windows_that_they_touch(project
     found = {path.name: pixels(labels.objects[0], 64, 64).sum() for path, labels in project.labels().items()}
     assert found == {"field.tif#xywh=0,0,64,64": 140, "field.tif#xywh=64,0,64,64": 160}
     assert project.status().images["unlabelled"] == 14
+    draw(file.with_suffix(".json"), shape())
+    project.add(tmp_path / "in", window=64)
+    assert [path.name for path in project.labels()] == ["field.tif#xywh=0,0,64,64"]
+    with pytest.raises(InputError, match="other windows"):
+        project.add(file, window=128)
 
 
 def test_a_mosaic_is_split_by_block(project, tmp_path):

@@ -64,9 +64,8 @@ def test_every_mask_comes_back(name, labels):
         (one.label, one.ignore) for one in labels.objects
     ]
     for before, one in zip(labels.objects, after.labels.objects, strict=True):
-        slack = (
-            0 if hasattr(before.parts[0], "counts") and len(before.parts) == 1 else 3
-        )  # slopes may round the other way
+        # A mask comes back exactly. A point on the edge of a pixel may round the other way: 2% of 400 pixels.
+        slack = 0 if hasattr(before.parts[0], "counts") and len(before.parts) == 1 else 8
         assert (pixels(one) != pixels(before)).sum() <= slack
         assert one.score == before.score or before.score is None
 

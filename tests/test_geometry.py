@@ -12,6 +12,7 @@ from fieldpick.labels.moving import turned_upright
 from fieldpick.labels.outline import outline
 from fieldpick.labels.raster import Cutout, image_rle, to_bitmap, to_rle
 from fieldpick.labels.runs import from_columns, from_rows, row_runs, unpack_runs
+from fieldpick.labels.runs_in_bulk import from_strings
 from fieldpick.labels.tracing import bridged, trace
 
 
@@ -98,3 +99,15 @@ def test_rounding_is_no_change_but_a_drag_is(shift, same):
 def test_an_empty_bitmap_covers_nothing():
     empty = to_bitmap(Cutout(3, 3, np.zeros((4, 4), bool)))
     assert isinstance(empty, Bitmap) and not pixels(Annotation("a", (empty,))).any()
+
+
+@given(st.lists(masks, min_size=1, max_size=6))
+def test_masks_decoded_together_equal_those_decoded_alone(several):
+    several = [mask & (np.arange(HEIGHT) < HEIGHT - 1 + row % 2)[:, None] for row, mask in enumerate(several)]
+    strings = [encoded(mask)["counts"].decode() for mask in several]
+    found = from_strings(strings, [[HEIGHT, WIDTH]] * len(strings))
+    assert found[0] or not several[0].any()
+    assert all(
+        one in (None, from_columns(unpack_runs(text), WIDTH, HEIGHT)) for one, text in zip(found, strings, strict=True)
+    )
+    assert from_strings(strings, [[HEIGHT, WIDTH + 1]] * len(strings)) == [None] * len(strings)

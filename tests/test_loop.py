@@ -80,8 +80,10 @@ def test_predictions_point_at_their_images_and_never_become_labels(trained, tmp_
     content = json.loads(file.read_text())
     assert (file.parent / content["imagePath"]).exists() and 0 < content["shapes"][0]["score"] <= 1
     assert (tmp_path / "out" / "overlays" / "north" / "drawn-5-000.jpg").exists()
-    added = trained.add([tmp_path / "new", tmp_path / "out" / "north"])
-    assert (added.labelled, added.predicted) == (0, 2)
+    added = trained.add([tmp_path / "new", tmp_path / "out"])
+    assert (added.added, added.labelled, added.predicted) == (3, 0, 3)
+    trained.predict(tmp_path / "new", tmp_path / "none", to="yolo", min_score=1)
+    assert trained.add([tmp_path / "new", tmp_path / "none"]).labelled == 0
 
 
 def test_a_class_added_midway_is_learnt(trained):

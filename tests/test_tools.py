@@ -1,11 +1,12 @@
 """A batch goes out to each labelling tool, and comes back."""
 
+import shutil
 from dataclasses import replace
 
 import pytest
-from helpers import draw, labelme, photos, read_back, shape
+from helpers import draw, editing, labelme, photos, read_back, shape, tick
 
-from fieldpick import InputError
+from fieldpick import InputError, convert
 from fieldpick.formats.registry import FORMATS
 from fieldpick.labels import Annotation, Box
 from fieldpick.workflows.destination import destination
@@ -53,6 +54,51 @@ def test_an_export_in_the_batchs_folder_brings_what_was_changed_or_passed(guesse
     assert (result.labelled, result.waiting) == (3, 1)
     assert guessed.collect(accept_unchanged=True).labelled == 1
     assert sorted(len(labels.objects) for labels in guessed.labels().values()) == [0, 1, 1, 2]
+
+
+@pytest.mark.parametrize("tool", FORMATS)
+def test_prelabels_that_overlap_or_cross_the_edge_are_no_labels_either(project, tmp_path, tool):
+    labelme(photos(tmp_path / "in", 1)[0], shape(score=0.9), shape("dock", ((-0.6, 2), (25, 9), (9, 20)), score=0.8))
+    project.add(tmp_path / "in", new_classes=["weed", "dock"])
+    project.pick(1, strategy="random", to=tool)
+    assert project.collect().labelled == 0
+
+
+def test_the_tools_own_model_is_no_labeller_but_a_set_flag_is_an_edit(guessed):
+    first, second = guessed.pick(2, strategy="random").images
+    draw(first.file, shape(score=0.55))
+    with editing(second.file) as content:
+        content["shapes"][0]["flags"] = {"wilted": True}
+    guessed.collect()
+    assert list(guessed.labels()) == [second.path]
+
+
+def test_a_reviewer_may_go_back_to_an_earlier_version(guessed, tmp_path):
+    file = guessed.pick(1, strategy="random").images[0].file
+    for shapes in ([shape()], [shape(), shape(points=((1, 1), (9, 1), (5, 9)))]):
+        draw(file, *shapes)
+        guessed.collect()
+    draw(copy := shutil.copy(file, tmp_path / "review.json"), shape())
+    assert "corrected since" in guessed.collect(shutil.copy(copy, tmp_path / "old.json")).notes[0]
+    tick(copy)
+    assert guessed.collect(copy).labelled == 1 and guessed.status().objects == {"weed": 1}
+
+
+@pytest.mark.parametrize("to", FORMATS)
+def test_no_format_turns_an_unfinished_image_into_a_label(project, tmp_path, to):
+    done, untouched, skipped = photos(tmp_path / "in", 3)
+    labelme(done, shape())
+    labelme(untouched, flags={"reviewed": False})
+    labelme(skipped, shape(), flags={"skip": True, "reviewed": False})
+    convert(tmp_path / "in", tmp_path / "out", to)
+    assert project.add(tmp_path / "out").labelled == 1
+
+
+def test_an_image_in_which_a_model_found_nothing_is_not_empty(project, tmp_path):
+    for image, text in zip(photos(tmp_path / "labels", 2), ["0 0.5 0.5 0.2 0.2 0.9", ""], strict=True):
+        image.with_suffix(".txt").write_text(text)
+    result = project.add(tmp_path / "labels")
+    assert (result.predicted, result.labelled) == (1, 0)
 
 
 def test_a_batch_is_divided_and_collected_again_after_review(guessed, cli):

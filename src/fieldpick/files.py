@@ -1,10 +1,15 @@
 """File habits shared by every layer."""
 
 import os
+import re
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path, PurePath, PurePosixPath
 
 PROJECT_FILE = "fieldpick.toml"
+DRAWN_ON = ".fieldpick-overlays"  # marks a folder of pictures that must not be taken for the photos
+UNREVIEWED = ".fieldpick-unreviewed"  # marks a folder in which a blank label file is nobody's word
+_CONTROL = re.compile("[\x00-\x1f]")
 
 
 def write_whole(path: Path, content: bytes | str) -> None:
@@ -20,16 +25,17 @@ def walk(root: Path) -> Iterator[Path]:
     if not root.is_dir():
         yield root
         return
-    seen = set()
+    seen: set[str] = set()
     for folder, folders, names in os.walk(root, followlinks=True):
         real = os.path.realpath(folder)
-        if real in seen:  # a link that leads back
+        if real in seen or (DRAWN_ON in names and seen):  # a link that leads back, or our own overlays
             folders.clear()
             continue
         seen.add(real)
         passed_over = {"__MACOSX", *(("batches", "cache", "models", "imports") if PROJECT_FILE in names else ())}
         folders[:] = sorted(name for name in folders if name[0] != "." and name not in passed_over)
-        yield from (Path(folder, name) for name in sorted(names) if name[0] != ".")
+        parent = Path(folder)
+        yield from (parent / name for name in sorted(names) if name[0] != ".")
 
 
 class Namer:
@@ -48,9 +54,15 @@ class Namer:
         return name
 
 
+def tidy(text: str) -> str:
+    """A name as it looks: composed accents, plain single spaces, and no control codes."""
+    return " ".join(_CONTROL.sub(" ", unicodedata.normalize("NFC", text)).split())
+
+
 def read_text(path: Path) -> str:
     """As editors and spreadsheets save it."""
-    content = path.read_bytes()
+    with path.open("rb", buffering=0) as file:
+        content = file.readall()
     if content.isascii() and b"\0" not in content:
         return content.decode()
     from charset_normalizer import from_bytes

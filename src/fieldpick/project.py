@@ -61,7 +61,7 @@ class Project:
             settings = replace(settings, encoder=str(folder.resolve() if folder.is_dir() else encoder))
         root.mkdir(parents=True, exist_ok=True)
         store = Store(root)
-        declare(store, many(classes), {})
+        declare(store, classes.split(",") if isinstance(classes, str) else classes, {})
         store.close()
         settings.write(root / PROJECT_FILE)  # last, so that a project never exists by half
         return cls(root, progress=progress)

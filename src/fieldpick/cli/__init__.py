@@ -1,5 +1,6 @@
 """The `fieldpick` command: the only code that prints, or ends the process."""
 
+import io
 import json
 import sys
 from typing import NoReturn
@@ -13,6 +14,8 @@ from fieldpick.errors import FieldpickError
 
 def main(arguments: list[str] | None = None) -> NoReturn:
     arguments = sys.argv[1:] if arguments is None else arguments
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a class name may not fit the console's encoding
     call = Call(as_json="--json" in arguments)  # it may stand anywhere on the line
     try:
         app(

@@ -266,4 +266,4 @@ def skip(call: Call, images: tuple[str, ...], restore: bool) -> None:
 def undo(call: Call) -> None:
     """Take back the last add, collect or other change."""
     result = call.project().undo()
-    call.show(result, [f"Undid `{result.command}`, which had changed {wording.counted(result.images, 'image')}."])
+    call.show(result, [f"Undid `{result.command}`."])

@@ -32,6 +32,11 @@ class Record:
         return not self.reviewed and any(one.score is not None for one in self.labels.objects)
 
     @property
+    def unfinished(self) -> bool:
+        """Whether the file says that a person has passed over the image, or has not come to it."""
+        return self.skipped or (self.reviewed is False and not self.labels.objects)
+
+    @property
     def under_split(self) -> str:
         return f"{self.split}/{self.image}" if self.split else self.image
 
@@ -64,7 +69,9 @@ class Holds(Flag):
     SCORES = auto()
     IGNORED = auto()
     STROKES = auto()
-    ALL = POLYGONS | MASKS | PARTS | ATTRIBUTES | TAGS | SCORES | IGNORED | STROKES
+    ALL = POLYGONS | MASKS | PARTS | ATTRIBUTES | TAGS | SCORES | IGNORED | STROKES  # all that can be on an image
+    REVIEW = auto()  # that an image is skipped, or not finished
+    CLASS_MAPS = auto()
 
 
 Files = Iterator[tuple[str, str | bytes]]  # each file's name and content

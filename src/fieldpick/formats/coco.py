@@ -1,8 +1,7 @@
 """COCO: one JSON file for a set of images. Also its results files."""
 
 import json
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -27,10 +26,23 @@ from fieldpick.formats.parsing import parse
 from fieldpick.labels import IGNORE_LABEL, Annotation, Bitmap, Box, ImageLabels, Polygon, Shape, bounds
 from fieldpick.labels.raster import image_rle, ring
 from fieldpick.labels.runs import from_columns, unpack_runs
+from fieldpick.labels.runs_in_bulk import from_strings
 
 _NAME = "coco"
-_IMAGE_KEYS = {"id", "file_name", "width", "height", "license", "reviewed", "tags", "class_map", "date_captured"}
-_OBJECT_KEYS = {"id", "image_id", "category_id", "bbox", "area", "iscrowd", "segmentation", "score", "attributes"}
+_IMAGE_KEYS = {
+    "id",
+    "file_name",
+    "width",
+    "height",
+    "license",
+    "reviewed",
+    "skip",
+    "tags",
+    "date_captured",
+}
+_PLAIN_KEYS = {"id", "image_id", "category_id", "bbox", "area", "iscrowd", "segmentation"}
+_OBJECT_KEYS = _PLAIN_KEYS | {"score", "attributes"}
+_AT_ONCE = 500  # masks; their arrays should fit the processor's cache
 
 
 def _is_set(content: Any) -> bool:
@@ -63,19 +75,24 @@ def read(path: Path, content: Any, _around: Surroundings) -> Reading:
     with reading(path, "annotations"):
         entries = list(content.get("annotations") or [])
         # CVAT sets the crowd flag on every brush mask and ellipse. Its own attributes give its files away.
-        from_cvat = any("occluded" in (one.get("attributes") or ()) for one in entries)
-        from_cvat |= _all_lone_masks(entries)
-    objects: dict[str, list[Annotation]] = defaultdict(list)
-    for number, entry in enumerate(entries, 1):
+        from_cvat = any("occluded" in (one["attributes"] or ()) for one in entries if "attributes" in one)
+        from_cvat |= _all_lone_masks(entries) or _flags_every_mask(content)
+    objects: dict[str, list[Annotation]] = {key: [] for key in images}
+    # An id may be a number in one list and text in another.
+    homes = {id: (image, objects[key]) for key, image in images.items() for id in (key, _as_number(key))}
+    labels_by_id = {id: name for key, name in names.items() for id in (key, _as_number(key))}
+    for number, (entry, bitmap) in enumerate(zip(entries, _bitmaps(entries), strict=True), 1):
         try:
-            image, category = str(entry["image_id"]), str(entry["category_id"])
-            if image not in images or category not in names:
-                raise ValueError(f"there is no {f'image {image}' if image not in images else f'category {category}'}")
-            dummies.discard(category)
-            if one := _annotation(entry, names[category], images[image], from_cvat, notes):
-                objects[image].append(one)
+            home, name = homes.get(entry["image_id"]), labels_by_id.get(entry["category_id"])
+            if not (home and name):
+                raise ValueError(
+                    f"there is no category {entry['category_id']}" if home else f"there is no image {entry['image_id']}"
+                )
+            if one := _annotation(entry, name, home[0], bitmap, from_cvat, notes):
+                home[1].append(one)
         except MALFORMED as error:
             raise malformed(path, f"annotation {number}", error) from error
+    dummies -= {str(entry["category_id"]) for entry in entries} if dummies else set()
     records = []
     for key, image in images.items():
         with reading(path, f"image {key}"):
@@ -85,11 +102,29 @@ def read(path: Path, content: Any, _around: Surroundings) -> Reading:
                 side(image.get("height")),
                 tuple(objects[key]),
                 tags=shallow(tags if isinstance(tags, dict) else dict.fromkeys(map(str, tags or ()), True)),
-                class_map=bool(image.get("class_map")),
                 extra={_NAME: own} if own else {},
             )
-            records.append(Record(image_name(image["file_name"]), labels, image.get("reviewed"), split=path.stem))
+            records.append(
+                Record(
+                    image_name(image["file_name"]),
+                    labels,
+                    image.get("reviewed"),
+                    bool(image.get("skip")),
+                    split=path.stem,
+                )
+            )
     return Reading(records, False, [name for key, name in names.items() if key not in dummies], sorted(notes))
+
+
+def _as_number(id: str) -> int | str:
+    return int(id) if id.removeprefix("-").isdecimal() and len(id) < 40 else id
+
+
+def _flags_every_mask(content: dict[str, Any]) -> bool:
+    """supervision and datumaro do as CVAT does. What they write in fields that nobody fills gives them away."""
+    licences = content.get("licenses")
+    parents = {one.get("supercategory") for one in content["categories"]}
+    return licences == [{"name": "", "id": 0, "url": ""}] or parents == {"common-objects"}
 
 
 def _all_lone_masks(entries: list[Any]) -> bool:
@@ -115,10 +150,28 @@ def _with_names(path: Path, results: list[Any], notes: set[str]) -> dict[str, An
     }
 
 
+def _bitmaps(entries: list[Any]) -> Iterator[Bitmap | None]:
+    """For each entry its compressed mask, or None where `_parts` has to look."""
+    for start in range(0, len(entries), _AT_ONCE):
+        some, masks = entries[start : start + _AT_ONCE], {}
+        for row, entry in enumerate(some):
+            if (
+                type(entry) is dict
+                and type(rle := entry.get("segmentation")) is dict
+                and type(counts := rle.get("counts")) is str
+            ):
+                masks[row] = counts, rle.get("size")
+        found = dict(zip(masks, from_strings(*zip(*masks.values(), strict=True)), strict=True)) if masks else {}
+        yield from map(found.get, range(len(some)))
+
+
 def _annotation(
-    entry: dict[str, Any], name: str, image: dict[str, Any], from_cvat: bool, notes: set[str]
+    entry: dict[str, Any], name: str, image: dict[str, Any], bitmap: Bitmap | None, from_cvat: bool, notes: set[str]
 ) -> Annotation | None:
-    parts, ignore = _parts(entry, image), name == IGNORE_LABEL
+    fits = bitmap and entry["segmentation"]["size"] == [image.get("height"), image.get("width")]
+    parts, ignore = (bitmap,) if bitmap and fits else _parts(entry, image), name == IGNORE_LABEL
+    if parts and entry.keys() <= _PLAIN_KEYS and entry.get("iscrowd", 0) == 0:
+        return Annotation(name, parts, None, ignore, {}, {})
     if not parts:
         notes.add("An annotation with neither a box nor an outline was left out.")
         return None
@@ -126,7 +179,7 @@ def _annotation(
     if attributes.pop("ignore", False):
         ignore = True
     elif int(entry.get("iscrowd") or 0) and from_cvat:
-        notes.add("In a file from CVAT, iscrowd marks a single brush mask, and was read so.")
+        notes.add("In a file from CVAT, datumaro or supervision, iscrowd marks a single mask, and was read so.")
     elif int(entry.get("iscrowd") or 0):
         ignore = True
         notes.add("A crowd (iscrowd) is neither trained on nor counted as a mistake.")
@@ -141,6 +194,8 @@ def _parts(entry: dict[str, Any], image: dict[str, Any]) -> tuple[Shape, ...]:
         if (width, height) != (side(image.get("width")) or width, side(image.get("height")) or height):
             raise ValueError(f"its mask is {width} x {height}, which is not its image's size")
         return (from_columns(unpack_runs(counts) if isinstance(counts, str) else counts, width, height),)
+    if len(segmentation) == 1 and type(xy := segmentation[0]) is list and len(xy) >= 6:
+        return (Polygon(coordinates(xy)),)
     rings = [segmentation] if segmentation and not isinstance(segmentation[0], list) else segmentation
     if polygons := [Polygon(coordinates(xy)) for xy in rings if len(xy) >= 6]:
         return tuple(polygons)
@@ -155,8 +210,8 @@ def write(records: Iterable[Record], classes: Sequence[str], _notes: list[str]) 
         labels = record.labels
         marks: dict[str, Any] = {
             "reviewed": record.reviewed,
+            "skip": record.skipped or None,
             "tags": labels.tags or None,
-            "class_map": labels.class_map or None,
         }
         image = {"id": number, "file_name": record.under_split, "width": labels.width, "height": labels.height}
         images.append({**labels.extra.get(_NAME, {}), **image, **_given(marks)})
@@ -194,4 +249,4 @@ def _geometry(one: Annotation, labels: ImageLabels) -> dict[str, Any]:
     }
 
 
-FORMAT = Format(".json", recognises, read, write, Holds.ALL & ~Holds.STROKES, extra=_NAME)
+FORMAT = Format(".json", recognises, read, write, Holds.ALL & ~Holds.STROKES | Holds.REVIEW, extra=_NAME)

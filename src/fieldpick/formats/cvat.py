@@ -51,6 +51,8 @@ def _read_shape(shape: Element, sheet: Sheet, notes: set[str]) -> None:
         attributes["occluded"] = True
     group, turn = int(values.get("group_id") or 0) or None, float(values.get("rotation") or 0)
     xy = coordinates(filter(None, values.get("points", "").replace(";", ",").split(",")))
+    if values.get("z_order", "0") != "0":
+        notes.add("CVAT's stacking order (z_order) was left out: objects that overlap each keep all their pixels.")
     if turn or shape.tag == "ellipse":
         notes.add(CURVES)
     part: Shape
@@ -129,6 +131,9 @@ def write(records: Iterable[Record], classes: Sequence[str], _notes: list[str]) 
     if subsets.keys() - {"default"}:
         task.tag = "project"
         node(task, "subsets", "\n".join(subsets))
+        tasks = node(task, "tasks")
+        for name in subsets:
+            nodes(tasks, "task", name=name, subset=name)
     listing = node(task, "labels")
     for label in specification:
         attributes = node(

@@ -2,7 +2,6 @@
 
 import io
 import math
-import unicodedata
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ import numpy as np
 from PIL import Image
 
 from fieldpick.errors import InputError
+from fieldpick.files import tidy
 from fieldpick.images.photo import open_picture
 from fieldpick.labels import Bitmap, Box, Polygon, points
 from fieldpick.labels.raster import Cutout, bitmap_pixels, to_bitmap
@@ -52,12 +52,14 @@ def paired(pairs: Iterable[Any]) -> tuple[float, ...]:
 
 def side(value: Any) -> int:
     """A width or height; 0 if it is not given."""
+    if type(value) is int and 0 <= value < _FARTHEST:
+        return value
     return max(0, int(coordinates([value or 0, 0])[0]))
 
 
 @lru_cache(1024, typed=True)
 def class_name(value: Any) -> str:
-    name = "" if value is None else unicodedata.normalize("NFC", str(value)).strip()
+    name = "" if value is None else tidy(str(value))
     if not name:
         raise ValueError("it has no class name")
     name.encode()  # half a surrogate pair could not be stored

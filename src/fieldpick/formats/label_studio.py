@@ -208,7 +208,7 @@ FORMAT = Format(
     recognises,
     read,
     write,
-    Holds.ALL & ~(Holds.PARTS | Holds.TAGS | Holds.STROKES),
+    Holds.ALL & ~(Holds.PARTS | Holds.TAGS | Holds.STROKES) | Holds.REVIEW,
     place=lambda record: f"images/{record.under_split}",
     tool=Tool(
         "make a Label Studio project from {folder}/label_config.xml, serve that folder as local files, "

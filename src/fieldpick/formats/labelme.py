@@ -159,7 +159,7 @@ FORMAT = Format(
     recognises,
     read,
     partial(write, anylabeling=False),
-    Holds.ALL,
+    Holds.ALL | Holds.REVIEW,
     tool=Tool("labelme {folder}", 'tick the flag "reviewed"'),
     extra=_NAME,
 )
@@ -168,7 +168,7 @@ ANYLABELING = Format(
     recognises,
     read,
     partial(write, anylabeling=True),
-    Holds.ALL & ~Holds.MASKS,
+    Holds.ALL & ~Holds.MASKS | Holds.REVIEW,
     tool=Tool("open {folder} in X-AnyLabeling", "mark it as checked"),
     extra=_NAME,
 )

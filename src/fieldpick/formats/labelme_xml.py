@@ -22,7 +22,7 @@ def recognises(_path: Path, root: Element, _around: Surroundings) -> bool:
     )
 
 
-def read(path: Path, root: Element, _around: Surroundings) -> Reading:
+def read(path: Path, root: Element, around: Surroundings) -> Reading:
     sheet, used = Sheet(), []
     for count, one in enumerate(root.findall("object"), 1):
         with reading(path, f"object {count}"):
@@ -34,7 +34,9 @@ def read(path: Path, root: Element, _around: Surroundings) -> Reading:
             label, group = one.findtext("name"), _text(one, "parts/ispartof") or _text(one, "id") or None
             xy = coordinates(_text(point, axis) for point in one.findall("polygon/pt") for axis in "xy")
             if name := PurePosixPath(image_name(_text(one, "segm/mask"))).name:
-                files = path.parent / "Masks" / name, path.parent / name
+                files = [path.parent / "Masks" / name, path.parent / name]
+                if path.parent.parent.name == "Annotations" and not around.ceilings & set(path.parents[:2]):  # datumaro
+                    files.append(path.parents[2] / "Masks" / path.parent.name / name)
                 used.append(next((file for file in files if file.is_file()), files[0]))
                 sheet.add(label, png_bitmap(used[-1].read_bytes(), 0, 0), attributes=attributes, group=group)
             elif _text(one, "type") == "bounding_box":

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from fieldpick.formats import Format, Holds
 from fieldpick.labels import Annotation, Bitmap, Box, ImageLabels, Shape, bounds
+from fieldpick.labels.moving import patches
 from fieldpick.labels.raster import rasterise, to_bitmap
 from fieldpick.labels.tracing import bridged, trace
 
@@ -17,6 +18,8 @@ def reduced(labels: ImageLabels, format: Format, losses: Counter[str]) -> ImageL
             losses[phrase] += count
         return what not in format.holds
 
+    if labels.class_map and lost(Holds.CLASS_MAPS, 1, "class maps became one object for each connected patch"):
+        labels = patches(labels)
     objects = []
     for one in labels.objects:
         if one.ignore and lost(Holds.IGNORED, 1, "regions to ignore were left out, so a trainer will see background"):

@@ -1,6 +1,7 @@
 """Certainties, ignore marks and review ticks, for formats whose only room for them is attributes and tags."""
 
 import re
+from collections import Counter
 from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
@@ -29,14 +30,14 @@ class Sheet:
         """Shapes of one label and `group` are one object. `known` are fields of `Annotation`."""
         name, own = class_name(label), shallow(dict(attributes or {}))
         key = len(self._objects) if group is None else (name, group)
-        if before := self._objects.get(key):
-            self._objects[key] = replace(before, parts=before.parts + parts, attributes={**own, **before.attributes})
-            return
         for word in (CONFIDENCE, "score"):
             if _SHARE.fullmatch(str(own.get(word))):
                 known["score"] = float(own.pop(word))
         ignore = is_yes(own.pop(IGNORE, False)) | known.pop("ignore", False) | (name == IGNORE_LABEL)
-        self._objects[key] = Annotation(name, parts, ignore=ignore, attributes=own, **known)
+        if before := self._objects.get(key):
+            self._objects[key] = replace(before, parts=before.parts + parts, attributes={**own, **before.attributes})
+        else:
+            self._objects[key] = Annotation(name, parts, ignore=ignore, attributes=own, **known)
 
     def outline(
         self, label: Any, xy: tuple[float, ...], *, attributes: Attributes | None = None, **others: Any
@@ -55,6 +56,10 @@ class Sheet:
         """`known` are fields of `Record`."""
         tags = shallow(dict(self.tags))
         reviewed, skipped = tags.pop(REVIEWED, None), is_yes(tags.pop(SKIP, False))
+        groups = Counter(key[1] for key in self._objects if isinstance(key, tuple))
+        for key, one in self._objects.items() if groups else ():
+            if isinstance(key, tuple) and groups[key[1]] > 1:  # it ties objects of two classes together
+                self._objects[key] = replace(one, attributes={**one.attributes, "group_id": str(key[1])})
         objects, strokes = tuple(self._objects.values()), tuple(self._strokes)
         labels = ImageLabels(side(width), side(height), objects, strokes, tags, extra=extra or {})
         ticks: dict[str, Any] = {"reviewed": None if reviewed is None else is_yes(reviewed), "skipped": skipped}

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, ParseError, SubElement, indent, tostring
 
+import orjson
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import iterparse
 
@@ -17,7 +18,7 @@ from fieldpick.formats.marks import as_text
 
 _MOST_BYTES = 10**9
 _DEEPEST = 32
-_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f]")
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]")
 
 
 def parse(path: Path) -> Any:
@@ -28,7 +29,7 @@ def parse(path: Path) -> Any:
             raise InputError(f"{path}: over the limit of 1 GB for one label file. Split it.")
         match suffix:
             case ".json":
-                return json.loads(path.read_bytes())
+                return _json(path.read_bytes())
             case ".xml":
                 return _xml(path)
             case ".csv":
@@ -47,6 +48,13 @@ def parse(path: Path) -> Any:
         kind = suffix[1:].upper()
         raise InputError(f"{path}: not valid {kind} ({error}). Save it again from the labelling tool.") from error
     return None
+
+
+def _json(content: bytes) -> Any:
+    try:
+        return orjson.loads(content)
+    except orjson.JSONDecodeError:  # it is strict about NaN, byte-order marks and UTF-16, which tools do write
+        return json.loads(content)
 
 
 def read_rows(path: Path) -> list[list[str]]:

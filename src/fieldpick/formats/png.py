@@ -4,18 +4,20 @@ import io
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from contextlib import suppress
+from functools import lru_cache, partial
 from pathlib import Path, PurePosixPath
 
 import cv2
 import numpy as np
 from PIL import Image
 
+from fieldpick.errors import InputError
 from fieldpick.formats import Files, Format, Holds, Reading, Record, Surroundings, voc
 from fieldpick.formats.fields import MALFORMED, class_name, reading
 from fieldpick.formats.surroundings import Table
 from fieldpick.images.photo import open_picture
-from fieldpick.labels import IGNORE_LABEL, Annotation, ImageLabels
+from fieldpick.labels import IGNORE_LABEL, MAX_PIXELS, Annotation, ImageLabels
 from fieldpick.labels.raster import Cutout, rasterise, to_bitmap
 
 _CLASSES, _OBJECTS = "SegmentationClass", "SegmentationObject"
@@ -58,7 +60,8 @@ def read(path: Path, _content: None, around: Surroundings) -> Reading:
     with reading(path, "its pixels"):
         values, coloured = _values(path, table)
         regions = dict(_regions(values))
-        names = {value: _name(value, coloured, regions.keys(), table, notes) for value in regions}
+        binary = not coloured and regions.keys() <= {0, _IGNORED} and _is_black_and_white(path.parent, table)
+        names = {value: _name(value, coloured, binary, table, notes) for value in regions}
         found = [(names[value], mask) for value, mask in regions.items() if names[value] not in _BACKGROUND]
         if objects_file:
             numbers, _ = _values(objects_file, None)
@@ -89,6 +92,24 @@ def _values(path: Path, table: Table | None) -> tuple[np.ndarray, bool]:
     return (packed & 255, False) if greys else (packed, True)
 
 
+def _is_black_and_white(folder: Path, table: Table | None) -> bool:
+    """Whether 255 is the one class in this folder's masks, and not a region to ignore."""
+    if table and (
+        len(set(table.names.values()) - set(_BACKGROUND)) > 1 or (table.colours and (255,) * 3 not in table.colours)
+    ):
+        return False
+    return _only_0_and_255(folder, folder.stat().st_mtime_ns)
+
+
+@lru_cache(16)
+def _only_0_and_255(folder: Path, _changed: int) -> bool:
+    files = sorted(folder.glob("*.[pP][nN][gG]"))
+    files = [file for file in files if _MASK_ENDING.search(file.stem)] or files
+    with suppress(*MALFORMED):
+        return all(np.isin(_values(file, None)[0], (0, _IGNORED)).all() for file in files[:: len(files) // 20 + 1])
+    return True
+
+
 def _is_paint(picture: Image.Image, table: Table | None) -> bool:
     """An editor or optimiser may give a colour mask a palette in any order."""
     if not table or not table.colours:
@@ -114,7 +135,7 @@ def _instances(mask: Cutout, numbers: np.ndarray, whole: bool) -> list[Cutout]:
     return [cutout for number, cutout in _regions(own, mask.left, mask.top) if number]
 
 
-def _name(value: int, coloured: bool, present: Iterable[int], table: Table | None, notes: list[str]) -> str:
+def _name(value: int, coloured: bool, binary: bool, table: Table | None, notes: list[str]) -> str:
     if coloured:
         colour = value & 255, value >> 8 & 255, value >> 16
         known: dict[tuple[int, ...], str] = {(0, 0, 0): _BACKGROUND[0], _VOC_IGNORED: IGNORE_LABEL}
@@ -126,8 +147,7 @@ def _name(value: int, coloured: bool, present: Iterable[int], table: Table | Non
         notes.append("No labelmap.txt was found, so colours are the class names. Name them with --map.")
         return f"#{bytes(colour).hex()}"
     things = [name for name in table.names.values() if name not in _BACKGROUND] if table else []
-    white_is_a_class = not (table and table.colours) or (255, 255, 255) in (table.colours if table else ())
-    if set(present) <= {0, _IGNORED} and len(things) <= 1 and white_is_a_class:
+    if binary:
         return (things[0] if things else "object") if value else _BACKGROUND[0]
     if table and len(table.names) == 1 == len(things) and value <= 1:
         return things[0] if value else _BACKGROUND[0]
@@ -157,6 +177,8 @@ def write(records: Iterable[Record], classes: Sequence[str], notes: list[str], *
     full = all(record.labels.class_map and _painted(record.labels)[0].all() for record in records)
     used = (one.label for record in records for one in record.labels.targets)
     ids = {name: index for index, name in enumerate(dict.fromkeys([*_BACKGROUND[: not full], *classes, *used]))}
+    if lost := sum(one.label in _BACKGROUND for record in records for one in record.labels.objects):
+        notes.append(f"{lost:,} objects of the class background were lost: in a mask, that is where there is none.")
     if len(ids) > _IGNORED:
         notes.append(f"A mask has room for 254 classes. The last {len(ids) - _IGNORED:,} became regions to ignore.")
     for record in records:
@@ -181,6 +203,10 @@ def write(records: Iterable[Record], classes: Sequence[str], notes: list[str], *
 
 def _painted(labels: ImageLabels) -> tuple[np.ndarray, int]:
     """Each pixel's object, counted from 1, and how many objects lie partly under another."""
+    if labels.width * labels.height > MAX_PIXELS:
+        raise InputError(
+            f"A mask of {labels.width} x {labels.height} is over the limit of {MAX_PIXELS // 10**6} megapixels."
+        )
     numbers = np.zeros((labels.height, labels.width), np.uint16)
     areas = [np.count_nonzero(rasterise(one.parts, labels.width, labels.height).pixels) for one in labels.objects]
     covered: set[int] = set()
@@ -201,7 +227,7 @@ def _png(values: np.ndarray, mode: str) -> bytes:
 
 
 def _format(mode: str) -> Format:
-    holds = Holds.POLYGONS | Holds.MASKS | Holds.PARTS | Holds.IGNORED
+    holds = Holds.POLYGONS | Holds.MASKS | Holds.PARTS | Holds.IGNORED | Holds.CLASS_MAPS
     return Format(".png", recognises, read, partial(write, mode=mode), holds, voc.place, flat=True, needs_size=True)
 
 

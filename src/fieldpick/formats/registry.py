@@ -1,9 +1,11 @@
 """Formats by name, and reading a file in whichever it is."""
 
+from functools import cache
 from pathlib import Path
 
 from fieldpick.errors import choose
 from fieldpick.formats import (
+    Format,
     Reading,
     Surroundings,
     coco,
@@ -44,9 +46,14 @@ LABEL_SUFFIXES = frozenset(one.suffix for one in FORMATS.values())
 _ALSO = {"via": "via-csv", "cvat": "labelme-xml"}  # what a user means by one name
 
 
+@cache
+def _formats_of(suffix: str, format: str | None) -> list[Format]:
+    names = FORMATS if format is None else [format, _ALSO.get(format, format)]
+    return [one for name in names if (one := choose("format", name, FORMATS)).suffix == suffix]
+
+
 def read_labels(path: Path, format: str | None = None, around: Surroundings | None = None) -> Reading | None:
     """The file's labels, or None if it is some other file."""
-    names = FORMATS if format is None else [format, _ALSO.get(format, format)]
-    formats = [one for name in names if (one := choose("format", name, FORMATS)).suffix == path.suffix.lower()]
+    formats = _formats_of(path.suffix.lower(), format)
     content, around = parse(path) if formats else None, around or Surroundings()
     return next((one.read(path, content, around) for one in formats if one.recognises(path, content, around)), None)

@@ -3,17 +3,18 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 import yaml
 
 from fieldpick.errors import InputError
-from fieldpick.files import read_text
+from fieldpick.files import UNREVIEWED, read_text, tidy
 
 _NAME_LISTS = ("labelmap.txt", "classes.txt", "class_names.txt", "labels.txt", "_darknet.labels")
 _LEVELS_UP = 3
 _MOST_BYTES = 10**6
+_COMMENT = re.compile("#(?![0-9a-f]{6}(:|$))")  # but a class may be named after its colour
 _COLOUR_LINE = re.compile(r"(.+?):\s*(\d+)\s*,\s*(\d+)\s*,\s*(\d+)\s*(:.*)?")
 
 Colour = tuple[int, ...]
@@ -26,6 +27,10 @@ class Table:
     colours: dict[Colour, str] = field(default_factory=dict)
     keypoints: bool = False  # YOLO rows go on after the box with a pose
 
+    @cached_property
+    def by_text(self) -> dict[str, str]:
+        return {str(index): name for index, name in self.names.items() if name}
+
 
 class Surroundings:
     """What one import may know beside a label file. Nothing above a folder in `ceilings` is looked at."""
@@ -36,6 +41,7 @@ class Surroundings:
         self.ceilings: set[Path] = set()
         self.roots: set[Path] = set()  # the folders that the user named
         self.size_of: Callable[[Path], tuple[int, int] | None] = lambda file: None  # of a label file's image
+        self.unreviewed = cache(self._is_unreviewed)
         self.table, self._splits, self._folders = cache(self._table), cache(_image_sets), cache(self._named_folders)
 
     def folders_of(self, file: Path) -> tuple[str, ...]:
@@ -46,6 +52,9 @@ class Surroundings:
         if folder in self.roots or not any(parent in self.roots for parent in folder.parents):
             return (folder.name,)
         return *self._folders(folder.parent), folder.name
+
+    def _is_unreviewed(self, folder: Path) -> bool:
+        return any((place / UNREVIEWED).exists() for place in (folder, *folder.parents[:_LEVELS_UP]))
 
     def listed_split(self, file: Path) -> str | None:
         """The split in which VOC's ImageSets, beside the file's folder, list it."""
@@ -76,7 +85,7 @@ def _image_sets(folder: Path) -> dict[str, str]:
 
 def is_table(file: Path) -> bool:
     name = file.name.lower()
-    return name[0] != "." and (name in _NAME_LISTS or name.endswith((".names", ".yaml", ".yml")))
+    return name[:1] != "." and (name in _NAME_LISTS or name.endswith((".names", ".yaml", ".yml")))
 
 
 def _read(file: Path) -> Table | None:
@@ -85,7 +94,9 @@ def _read(file: Path) -> Table | None:
     text = read_text(file)
     if file.suffix.lower() in (".yaml", ".yml"):
         return _from_yaml(file, text)
-    lines = [line for raw in text.splitlines() if (line := raw.strip()) and line[0] != "#" and line != "__ignore__"]
+    lines = [
+        line for raw in text.splitlines() if (line := tidy(raw)) and not _COMMENT.match(line) and line != "__ignore__"
+    ]
     matches = [_COLOUR_LINE.fullmatch(line) for line in lines]
     names = [
         match[1].strip() if match else line.removesuffix(":::") for line, match in zip(lines, matches, strict=True)
@@ -107,9 +118,9 @@ def _from_yaml(file: Path, text: str) -> Table | None:
         pairs = list(names.items() if isinstance(names, dict) else enumerate(names))
         if isinstance(names, str) or not all(str(key).isdecimal() and isinstance(name, str) for key, name in pairs):
             raise InputError(f"{file}: `names` must be a list of classes, or a map from numbers to them. Correct it.")
-        return Table(file, {int(key): name for key, name in pairs}, keypoints="kpt_shape" in content)
+        return Table(file, {int(key): tidy(name) for key, name in pairs}, keypoints="kpt_shape" in content)
     if content and all(
         re.fullmatch("#?[0-9a-fA-F]{6}", key) and isinstance(name, str) for key, name in content.items()
     ):
-        return Table(file, colours={tuple(bytes.fromhex(key[-6:])): name for key, name in content.items()})
+        return Table(file, colours={tuple(bytes.fromhex(key[-6:])): tidy(name) for key, name in content.items()})
     return None

@@ -54,10 +54,13 @@ def read_csv(path: Path, rows: list[list[str]], around: Surroundings) -> Reading
         with reading(path, f"row {count}"):
             cells = dict(zip(names, row, strict=False))
             name, size = cells["filename"], cells.get("file_size")
+            if _COLUMNS[5] not in cells or (size and not size.lstrip("-").isdecimal()):
+                raise ValueError("it is no region's row")
             name = name[1:] if name[:1] == "'" and name[1:].startswith(_FORMULA_STARTS) else name
             tags, shape, attributes = (json.loads(cells.get(key) or "{}") for key in (_COLUMNS[2], *_COLUMNS[5:]))
             entry = entries.setdefault(
-                (name, size), {"filename": name, "size": size, "file_attributes": tags, "regions": []}
+                (name, size and str(int(size))),
+                {"filename": name, "size": size, "file_attributes": tags, "regions": []},
             )
             entry["regions"] += [{"shape_attributes": shape, "region_attributes": attributes}] * bool(shape)
     return _read_entries(path, list(entries.values()), around.class_key)
@@ -142,7 +145,8 @@ def _read_region(region: Entry, class_key: str | None, sheet: Sheet, notes: set[
 def _entry(record: Record) -> Entry:
     labels, regions = record.labels, []
     for group, one in enumerate(labels.objects, 1):
-        attributes = {**marked(one), "label": one.label, **({_GROUP: str(group)} if len(one.parts) > 1 else {})}
+        own = {"label attribute" if key == "label" else key: value for key, value in marked(one).items()}
+        attributes = {**own, "label": one.label, **({_GROUP: str(group)} if len(one.parts) > 1 else {})}
         regions += [(_shape(part), attributes) for part in one.parts]
     for stroke in labels.strokes:
         xs, ys = stroke.xy[0::2], stroke.xy[1::2]
@@ -198,7 +202,7 @@ def write_csv(records: Iterable[Record], _classes: Sequence[str], _notes: list[s
     yield "via_region_data.csv", text.getvalue()
 
 
-_HOLDS = Holds.ALL & ~Holds.MASKS
+_HOLDS = Holds.ALL & ~Holds.MASKS | Holds.REVIEW
 _TOOL = Tool(
     "in VIA 2, add the images in {folder}, import via_attributes.json and via_region_data.json once, "
     "and put the export back in that folder",

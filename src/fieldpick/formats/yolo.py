@@ -1,15 +1,16 @@
 """YOLO: one text file for each image, of boxes or of polygons, in shares of the image's size."""
 
+import math
 import re
 from collections.abc import Iterable, Sequence
 from itertools import cycle
-from operator import truediv
+from operator import mul, truediv
 from pathlib import Path, PurePosixPath
 
 import yaml
 
 from fieldpick.formats import Files, Format, Holds, Reading, Record, Surroundings
-from fieldpick.formats.fields import MALFORMED, certainty, class_name, malformed
+from fieldpick.formats.fields import MALFORMED, certainty, malformed
 from fieldpick.formats.surroundings import Table, is_table
 from fieldpick.labels import Annotation, Bitmap, Box, ImageLabels, Polygon, Shape, bounds
 from fieldpick.labels.raster import rasterise, ring
@@ -21,13 +22,13 @@ _ROW = re.compile(r"\d+(\.0*)?([\s,;]+[-+]?[\d.,]+(e[-+]?\d+)?){4}", re.IGNORECA
 def recognises(path: Path, lines: list[str], around: Surroundings) -> bool:
     if is_table(path) or "ImageSets" in path.parts[-3:]:
         return False
-    rows = [row for line in lines[:20] if (row := line.strip())]
     table, among_labels = around.table(path.parent), "labels" in (part.lower() for part in path.parts[-3:-1])
+    if among_labels and table and lines and lines[0][:1].isdigit():
+        return True
+    rows = [row for line in lines[:20] if (row := line.strip())]
     if not rows:  # an empty image, but only where YOLO labels are to be expected
         return among_labels or bool(table and path.stem.lower() not in ("train", "val", "valid", "test"))
     looks_like = [match[0] for row in rows if (match := _ROW.match(row))]
-    if among_labels and table:
-        return bool(looks_like) or rows[0][0].isdigit()
     # With neither sign, a log of readings must not be taken for labels.
     return bool(looks_like) and bool(
         table or among_labels or all(re.fullmatch(r"\d+(\s+[01](\.\d*)?){4}", row) for row in looks_like)
@@ -35,48 +36,52 @@ def recognises(path: Path, lines: list[str], around: Surroundings) -> bool:
 
 
 def read(path: Path, lines: list[str], around: Surroundings) -> Reading:
-    table, objects = around.table(path.parent), []
-    size = around.size_of(path)
-    for count, line in enumerate(lines, 1):
-        if (words := line.split()) and words[0][0] != "#":
-            try:
-                objects.append(_annotation(words, table, size or (1, 1)))
-            except MALFORMED as error:
-                raise malformed(path, f"line {count}", error) from error
+    table, size, objects = around.table(path.parent), around.size_of(path), []
+    (width, height), columns = map(float, size or (1, 1)), 5 if table and table.keypoints else None
+    names = table.by_text if table else {}
+    try:
+        for words in map(str.split, lines):
+            if words and (name := names.get(words[0]) or _class(words[0], table)):
+                part, score = _geometry(words[1:columns], width, height)
+                objects.append(Annotation(name, (part,), score, False, {}, {}))
+    except MALFORMED as error:
+        raise malformed(path, f"line {list(map(str.split, lines)).index(words) + 1}", error) from error
     notes = (
         [] if table else ["No data.yaml, classes.txt or obj.names was found, so YOLO's numbers are the class names."]
     )
-    notes += ["YOLO keypoints were left out; their boxes were read."] * bool(table and table.keypoints)
+    notes += ["YOLO keypoints were left out; their boxes were read."] * bool(columns)
     record = Record(f"{path.stem}.jpg", ImageLabels(*size or (0, 0), tuple(objects)), relative=True)
-    return Reading([record], True, list(table.names.values()) if table else (), notes)
+    return Reading([record], True, list(names.values()), notes)
 
 
-def _annotation(words: list[str], table: Table | None, size: tuple[int, int]) -> Annotation:
+def _class(word: str, table: Table | None) -> str | None:
+    """Of a row that does not start with a plain number from the table; None for a comment."""
+    if word[0] == "#":
+        return None
+    if not (match := re.fullmatch(r"(\d+)(\.0*)?", word)):
+        raise ValueError("a row must start with a class number")
+    if table and str(int(match[1])) not in table.by_text:
+        raise ValueError(f"{table.file} has no class {word}")
+    return table.names[int(match[1])] if table else str(int(match[1]))
+
+
+def _geometry(words: list[str], width: float, height: float) -> tuple[Shape, float | None]:
+    """A box or a polygon, and the confidence that may follow it."""
     try:
-        index, *values = map(float, words[:5] if table and table.keypoints else words)
+        values = list(map(float, words))
     except ValueError:
         raise ValueError("a row must be numbers with decimal points and spaces between them") from None
-    score = certainty(values.pop()) if len(values) % 2 else None
-    if len(values) < 4 or not index.is_integer() or index < 0:
-        raise ValueError("a row needs a class number, then a box's 4 numbers or a polygon's 6 or more")
-    if not -0.5 <= min(values) <= max(values) <= 1.5 or (total := sum(values)) != total:
-        raise ValueError("its coordinates must be shares of the image's size, from 0 to 1")
-    if table and index not in table.names:
-        raise ValueError(f"{table.file} has no class {index:.0f}")
-    width, height = size
-    part: Shape
+    score = certainty(values.pop()) if len(words) & 1 else None
     if len(values) == 4:
-        x, y, across, down = (
-            values[0] * width,
-            values[1] * height,
-            abs(values[2]) * width / 2,
-            abs(values[3]) * height / 2,
-        )
-        part = Box(x - across, y - down, x + across, y + down)
-    else:
-        values[0::2], values[1::2] = [x * width for x in values[0::2]], [y * height for y in values[1::2]]
-        part = Polygon(tuple(values))
-    return Annotation(class_name(table.names[int(index)] if table else int(index)), (part,), score)
+        x, y, across, down = values
+        if -0.5 <= x <= 1.5 and -0.5 <= y <= 1.5 and 0.0 <= across <= 1.5 and 0.0 <= down <= 1.5:
+            x, y, across, down = x * width, y * height, across * width * 0.5, down * height * 0.5
+            return Box(x - across, y - down, x + across, y + down), score
+    elif len(values) < 4:
+        raise ValueError("a row needs a class number, then a box's 4 numbers or a polygon's 6 or more")
+    elif min(values) >= -0.5 and max(values) <= 1.5 and math.isfinite(sum(values)):
+        return Polygon(tuple(map(mul, values, cycle((width, height))))), score
+    raise ValueError("its coordinates must be shares of the image's size, from 0 to 1")
 
 
 def write(records: Iterable[Record], classes: Sequence[str], notes: list[str]) -> Files:
@@ -105,6 +110,8 @@ def write(records: Iterable[Record], classes: Sequence[str], notes: list[str]) -
     folders: dict[str, str] = {split: f"images/{split}" for split in ("train", "val", "test") if split in splits} or {
         "train": "images"
     }
+    if "val" not in folders:
+        notes.append("There is no val split. Ultralytics needs one: name it in data.yaml before you train.")
     yield "data.yaml", yaml.safe_dump({**folders, "names": dict(enumerate(ids))}, sort_keys=False, allow_unicode=True)
 
 

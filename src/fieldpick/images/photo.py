@@ -35,8 +35,25 @@ def inspect(path: Path) -> Inspection:
 
 def header(path: Path) -> tuple[int, int, int] | None:
     """The upright width and height, and the EXIF orientation, without decoding; None if it is no photo."""
-    with suppress(*_UNREADABLE), open_picture(path, _formats(path)) as picture:
-        return _upright_size(picture)
+    with suppress(*_UNREADABLE):
+        if size := _plain_jpeg_size(path):
+            return *size, 1
+        with open_picture(path, _formats(path)) as picture:
+            return _upright_size(picture)
+    return None
+
+
+def _plain_jpeg_size(path: Path) -> tuple[int, int] | None:
+    """Of a JPEG with no EXIF or XMP to turn it. Pillow is slow to parse its tables."""
+    with path.open("rb", buffering=0) as file:
+        head = file.read(2048)
+    at, size = 2, None
+    while head[:2] == b"\xff\xd8" and at + 9 <= len(head) and head[at] == 0xFF and head[at + 1] not in (0xE1, 0xFF):
+        if head[at + 1] == 0xDA:  # the pixels begin
+            return size if size and 0 < size[0] * size[1] <= MAX_PIXELS else None
+        if head[at + 1] in (0xC0, 0xC2) and head[at + 4] == 8:
+            size = head[at + 7] << 8 | head[at + 8], head[at + 5] << 8 | head[at + 6]
+        at += 2 + (head[at + 2] << 8 | head[at + 3])
     return None
 
 

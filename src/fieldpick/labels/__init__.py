@@ -6,12 +6,19 @@ Geometry stays as it was drawn; `labels.raster` turns it into pixels on demand.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, Self, TypeVar, dataclass_transform
 
+T = TypeVar("T")
 Attributes = Mapping[str, Any]  # what a labeller said beside the shape; True where a name alone is the mark
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
+def _value(cls: type[T]) -> type[T]:
+    """Frozen for the type checker alone: freezing at run time slows the reading of large sets."""
+    return dataclass(slots=True, unsafe_hash=True)(cls)
+
+
+@_value
 class Box:
     left: float
     top: float
@@ -19,12 +26,12 @@ class Box:
     bottom: float
 
 
-@dataclass(frozen=True, slots=True)
+@_value
 class Polygon:
     xy: tuple[float, ...]  # x1, y1, x2, y2, ...: three points or more
 
 
-@dataclass(frozen=True, slots=True)
+@_value
 class Bitmap:
     """Pixels of a rectangle of the image. The only shape that can hold a hole."""
 
@@ -38,7 +45,7 @@ class Bitmap:
 Shape = Box | Polygon | Bitmap
 
 
-@dataclass(frozen=True, slots=True)
+@_value
 class Annotation:
     """One object: the union of its parts. Objects may overlap."""
 

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from fieldpick.labels import Annotation, Bitmap, Box, ImageLabels, Shape, bounds
 from fieldpick.labels.moving import patches
-from fieldpick.labels.raster import image_rle, ring
+from fieldpick.labels.raster import ring
 
 _TOLERANCE = 0.06  # pixels: more than rounding to a tenth, less than any drag
 
 
 def same_labels(first: ImageLabels, second: ImageLabels) -> bool:
-    """The same classes on the same shapes, in any order. Certainties and tools' own keys do not count."""
+    """The same classes and attributes on the same shapes, in any order. Certainties do not count."""
     if len(first.objects) != len(second.objects):
         return False
     waiting = defaultdict(list)
@@ -26,8 +26,14 @@ def same_labels(first: ImageLabels, second: ImageLabels) -> bool:
     return True
 
 
-def _kind(one: Annotation) -> tuple[str, bool, int]:
-    return one.label, one.ignore, len(one.parts)
+def _kind(one: Annotation) -> tuple[str, bool, int, frozenset[tuple[str, str]]]:
+    """Tools add attributes that are off, and keep the rest as text."""
+    return (
+        one.label,
+        one.ignore,
+        len(one.parts),
+        frozenset((key, str(value).lower()) for key, value in one.attributes.items() if value),
+    )
 
 
 def _same_parts(first: Annotation, second: Annotation) -> bool:
@@ -55,22 +61,3 @@ def _box_iou(one: Box, other: Box) -> float:
     across = min(one.right, other.right) - max(one.left, other.left)
     shared = max(0, across) * max(0, min(one.bottom, other.bottom) - max(one.top, other.top))
     return shared / max(1e-9, sum((box.right - box.left) * (box.bottom - box.top) for box in (one, other)) - shared)
-
-
-def same_pixels(first: ImageLabels, second: ImageLabels) -> bool:
-    """For labels that have been through a format with other kinds of shape, such as masks."""
-
-    def kinds(labels: ImageLabels) -> set[type]:
-        return {type(part) for one in labels.objects for part in one.parts}
-
-    def owners(labels: ImageLabels) -> dict[str, bytes]:
-        shapes: dict[str, list[Shape]] = defaultdict(list)
-        for one in labels.objects:
-            shapes[one.label] += one.parts
-        return {
-            label: image_rle(tuple(parts), labels.width, labels.height)["counts"] for label, parts in shapes.items()
-        }
-
-    return (
-        kinds(first) != kinds(second) and len(first.objects) == len(second.objects) and owners(first) == owners(second)
-    )

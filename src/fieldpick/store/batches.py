@@ -68,6 +68,9 @@ class Batches:
         )
         return {id for (id,) in rows}
 
+    def set_sent(self, batch_id: int, stem: str, labels: ImageLabels) -> None:
+        self._database.run("UPDATE items SET sent = ? WHERE batch_id = ? AND stem = ?", encode(labels), batch_id, stem)
+
     def mark_written(self, batch_id: int) -> None:
         self._database.run("UPDATE batches SET written = 1 WHERE id = ?", batch_id)
 

@@ -50,6 +50,11 @@ class Labels:
             self._database.run("UPDATE images SET state = 'labelled', version_id = ? WHERE id = ?", version, image_id)
             self._database.run("UPDATE items SET open = 0 WHERE image_id = ?", image_id)
 
+    def withdraw(self, image_id: int, source: str) -> None:
+        """The file that an image's labels came from no longer speaks of it. Its versions stay."""
+        self._database.run("UPDATE images SET state = 'unlabelled', version_id = NULL WHERE id = ?", image_id)
+        self.mark_read(source, image_id, "withdrawn")
+
     def save_prediction(self, image_id: int, labels: ImageLabels) -> None:
         """Another model's guess. It lives apart from labels, and only ever becomes a pre-label."""
         if (text := encode(labels)) != self._prediction(image_id):

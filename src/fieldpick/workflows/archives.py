@@ -6,7 +6,6 @@ import zlib
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from fieldpick.errors import InputError
-from fieldpick.files import walk
 from fieldpick.images.identity import file_digest
 
 _MOST_FILES = 1_000_000
@@ -61,7 +60,7 @@ def _check(archive: Path, entries: list[zipfile.ZipInfo], free: int) -> None:
 def pack(folder: Path, archive: Path) -> None:
     partial = archive.with_name(f".{archive.name}.partial")
     with zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as target:
-        for file in walk(folder):
+        for file in sorted(file for file in folder.rglob("*") if file.is_file()):
             packed = file.suffix.lower() in (".jpg", ".jpeg", ".png")
             target.write(file, PurePosixPath(file.relative_to(folder)), zipfile.ZIP_STORED if packed else None)
     partial.replace(archive)

@@ -58,20 +58,27 @@ def keep(space: Workspace, wanted: Sequence[tuple[int, Path, str]], notes: list[
 
 
 def note_leaks(space: Workspace) -> list[str]:
-    """The user's held-out images that have a twin, the next frame or their group in the pool. `status` repeats it."""
+    """Held-out images that have a twin, the next frame or their group in another split. `status` repeats it."""
     entries, notes = space.store.images.all(), []
-    pool, likeness = np.array([entry.split == "pool" for entry in entries]), Likeness(entries)
-    pool_groups = {entry.group: row for row, entry in enumerate(entries) if entry.group and pool[row]}
+    splits, likeness = np.array([entry.split for entry in entries]), Likeness(entries)
     for split in HELD_OUT:
-        rows = [row for row, entry in enumerate(entries) if (entry.split, entry.split_by) == (split, "user")]
-        twins = {row: pool_groups[group] for row in rows if (group := entries[row].group) in pool_groups and group}
-        twins |= {row: int(near.argmax()) for row in rows if (near := likeness.near(np.array([row]))[0] & pool).any()}
+        rows, others = np.flatnonzero(splits == split).tolist(), (splits != split) & (splits != "gap")
+        groups = {
+            entry.group: row for row, entry in enumerate(entries) if entry.group and entry.split_by and others[row]
+        }
+        if any(entries[row].split_by == "user" for row in rows):  # otherwise a new image will follow its group
+            groups |= {entry.group: row for row, entry in enumerate(entries) if entry.group and others[row]}
+        brought = [row for row in rows if entries[row].split_by == "user"]
+        twins = {row: groups[group] for row in rows if (group := entries[row].group) and group in groups}
+        twins |= {
+            row: int(near.argmax()) for row in brought if (near := likeness.near(np.array([row]))[0] & others).any()
+        }
         if twins:
             one, other = (entries[row].image.name for row in min(twins.items()))
             notes.append(
                 f"{len(twins):,} of your {len(rows):,} {split} images have a near-duplicate, "
                 "the next frame or their group "
-                f"in the pool ({one} and {other}, for one). Scores on them may be too high; "
+                f"in another split ({one} and {other}, for one). Scores on them may be too high; "
                 "`fieldpick split` splits anew."
             )
     space.store.set_fact("leaks", notes)

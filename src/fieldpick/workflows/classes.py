@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from fieldpick.errors import InputError
+from fieldpick.files import tidy
 from fieldpick.labels import IGNORE_LABEL, ImageLabels
 from fieldpick.store import Store
 
@@ -19,7 +20,7 @@ def declare(store: Store, new_classes: Sequence[str], rename: Mapping[str, str])
         for name in new_classes:
             if not name.strip() or name == IGNORE_LABEL:
                 raise InputError(f"{name!r} cannot be the name of a class. Choose another.")
-            store.labels.add_class(name.strip())
+            store.labels.add_class(tidy(name))
         classes = store.labels.classes()
         if len(classes) > MOST_CLASSES:
             raise InputError(
@@ -46,6 +47,14 @@ def rename_classes(store: Store, names: Mapping[str, str]) -> None:
             raise InputError(f"There is no class {old!r}. The classes are: {', '.join(classes) or 'none yet'}.")
         if not new.strip():
             raise InputError(f"{old!r} needs a new name after the =.")
+        if new != old and (new in names or store.labels.aliases().get(new, old) != old):
+            raise InputError(
+                f"{new!r} is, or was, the name of another class, and stored labels still use it. Choose another."
+            )
+        if new not in classes and (near := [name for name in classes if name != old and _misspelling(new, name)]):
+            raise InputError(
+                f"{new!r} is one slip from the class {near[0]!r}. If it is another, first add it with --new-class."
+            )
         if new != old:
             (store.labels.add_alias if new in (*classes, IGNORE_LABEL) else store.labels.rename_class)(old, new)
 

@@ -15,7 +15,7 @@ from fieldpick.formats import Record
 from fieldpick.formats.registry import LABEL_SUFFIXES
 from fieldpick.images import ImageRef
 from fieldpick.labels import ImageLabels
-from fieldpick.labels.compare import same_labels, same_pixels
+from fieldpick.labels.compare import same_labels
 from fieldpick.results import Cancelled, Collected
 from fieldpick.store.batches import Item, Sending
 from fieldpick.workflows import archives, sending
@@ -90,6 +90,11 @@ def collect(
         labelled, questions = take_in(space, arrivals, (), notes, command, open_to_new=False)
     if strays := sorted(set(space.root.glob("batches/[0-9]*")) - {space.batch_folder(batch.id) for batch in batches}):
         notes.append(f"{strays[0]} is not a batch of this store. Take its labels with `fieldpick add` on it.")
+    for batch in (one for one in batches if one.waiting and one.written and not space.batch_folder(one.id).exists()):
+        notes.append(
+            f"{space.batch_folder(batch.id)} is gone. Collect it from its new place, "
+            f"or run `fieldpick cancel {batch.id}`."
+        )
     waiting = sum(batch.waiting for batch in store.batches.all())
     refuse([*problems, *questions], f"{labelled:,} images were collected; {waiting:,} are still out.", *notes)
     return Collected(labelled, waiting, len(skips), notes)
@@ -132,12 +137,13 @@ def _files(space: Workspace, survey: Survey, root: Path) -> Iterator[_Return]:
 
 
 def _fetched(space: Workspace, survey: Survey, batch: Sending, items: Sequence[Item]) -> Iterator[_Return]:
-    for labeller in dict.fromkeys(item.labeller for item in items) if batch.url and batch.written else ():
+    for labeller in dict.fromkeys(item.labeller for item in items) if batch.url else ():
         title = sending.title(space, batch, labeller)
         try:
             records = sending.connect(batch.format, str(batch.url)).fetch(title, survey.notes)
         except InputError as error:
-            (survey.problems if batch.waiting else survey.notes).append(f"Batch {batch.id}: {error}")
+            if batch.written:  # one whose sending failed may not be there at all
+                (survey.problems if batch.waiting else survey.notes).append(f"Batch {batch.id}: {error}")
         else:
             yield from (_Return(f"{batch.url} {title}", record, False) for record in records)
 
@@ -170,13 +176,19 @@ def _sort(
         except InputError as error:
             survey.problems.append(str(error))
             continue
-        untouched = before in (None, _SKIPPED) and any(
-            same_labels(labels, one.sent) or same_pixels(labels, one.sent) for one in sendings
-        )
-        unclear = only_listed or (labels.strokes and not labels.objects)
-        finished = record.reviewed or not (untouched or unclear)
-        if finished or (accept and any(item.open for item in sendings) and (untouched or record.reviewed is None)):
-            tally.arrivals.append(Arrival(source, id, _as_labels(labels), weak=not finished))
+        if labels.strokes and not labels.objects and not record.reviewed:
+            survey.notes.append(f"{source}: {record.image} has only lines or points, and keeps waiting. Draw polygons.")
+            continue
+        untouched = before in (None, _SKIPPED) and any(same_labels(labels, one.sent) for one in sendings)
+        ours = {round(thing.score, 2) for one in sendings for thing in one.sent.objects if thing.score is not None}
+        guessed = any(
+            one.score is not None and round(one.score, 2) not in ours for one in labels.objects
+        )  # by the tool's own model
+        finished = record.reviewed or not (untouched or guessed or only_listed)
+        if finished or (
+            accept and any(item.open for item in sendings) and (untouched or not only_listed or record.reviewed is None)
+        ):
+            tally.arrivals.append(Arrival(source, id, _as_labels(labels), not finished, bool(record.reviewed)))
 
 
 def _sendings(survey: Survey, source: str, record: Record, by_key: dict[str, list[Item]]) -> list[Item]:

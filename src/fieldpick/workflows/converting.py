@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from fieldpick.errors import InputError, choose
-from fieldpick.formats import Format, Record
+from fieldpick.formats import Format, Holds, Record
 from fieldpick.formats.registry import FORMATS
 from fieldpick.images import ImageRef
 from fieldpick.progress import Progress
@@ -48,7 +48,10 @@ def convert(
                 (record, None if image and image.path.is_relative_to(scratch) else image) for record, image in items
             ]
         elif absent := sum(image is None for _, image in items):
-            survey.notes.append(f"{absent:,} of the images are not there, so only their labels were written.")
+            survey.notes.append(
+                f"{absent:,} of the images are not there, so only their labels were written. "
+                "Name a folder that holds both."
+            )
         with destination(dest) as out:
             outcome = write_set(
                 out.write,
@@ -68,10 +71,13 @@ def read_set(
 ) -> tuple[list[tuple[Record, ImageRef | None]], list[str]]:
     """Every record on its upright image, and those left out for want of a size."""
     finds, items, left_out = survey.labels(), [], []
-    splits = survey.splits(finds)
+    splits, unfinished = survey.splits(finds), 0
     splits = splits if len(set(splits.values())) > 1 else {}
     for row, find in enumerate(finds):
         record, header = find.record, find.image and survey.header(find.image)
+        if record.unfinished and Holds.REVIEW not in target.holds:
+            unfinished += 1
+            continue
         known = header or (None if record.labels.width and record.labels.height else size)
         try:
             if known:
@@ -91,6 +97,10 @@ def read_set(
         split = splits.get(find.image or row)
         image = ImageRef(find.image, "", *header[:2]) if find.image and header else None
         items.append((replace(record, image=_name(find, split), split=split, link=None), image))
+    if unfinished:
+        survey.notes.append(
+            f"{unfinished:,} images were skipped or never finished. They would pass for labelled, and were left out."
+        )
     if unsized := sum(not record.labels.width for record, _ in items):
         survey.notes.append(
             f"{unsized:,} images are not there and their size is unknown, so none was written for them."
@@ -107,5 +117,5 @@ def _name(find: Find, split: str | None) -> str:
     spelt = PurePosixPath(find.record.image)
     if find.reading.one_image:
         return find.image.name if find.image else spelt.name
-    folders = [name for name in spelt.parts[:-1] if name != "images" and not (split and split_named([name]))]
+    folders = [name for name in spelt.parts[:-1] if name != "images" and not (split and split_named((name,)))]
     return str(PurePosixPath(*folders, find.image.name if find.image else spelt.name))

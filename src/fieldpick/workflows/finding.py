@@ -11,7 +11,7 @@ from fieldpick.images.ahead import ahead
 from fieldpick.images.decode import cutter, inspect, pieces
 from fieldpick.progress import Progress
 
-_IMAGE_FOLDERS = ("images", "JPEGImages", "img")
+IMAGE_FOLDERS = ("images", "JPEGImages", "img")
 _LABEL_FOLDERS = ("labels", "masks", "annotations", "Annotations", "ann", "SegmentationClass")
 
 
@@ -64,16 +64,14 @@ def inspections(
 
 def label_folders_beside(folder: Path) -> list[Path]:
     """For images/train, labels/train and the like."""
-    return _swapped(folder, _IMAGE_FOLDERS, _LABEL_FOLDERS)
+    return _swapped(folder, IMAGE_FOLDERS, _LABEL_FOLDERS)
 
 
 def images_near(path: Path) -> list[Path]:
     """Where a label file or folder that is named alone has its images."""
     folder = path if path.is_dir() else path.parent
     folders = (
-        [folder.parent]
-        if folder.name in _LABEL_FOLDERS
-        else [folder, *_swapped(folder, _LABEL_FOLDERS, _IMAGE_FOLDERS)]
+        [folder.parent] if folder.name in _LABEL_FOLDERS else [folder, *_swapped(folder, _LABEL_FOLDERS, IMAGE_FOLDERS)]
     )
     return [file for folder in folders for file in walk(folder) if is_image(file)]
 

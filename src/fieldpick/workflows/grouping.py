@@ -3,13 +3,14 @@
 import math
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Container, Sequence
 from datetime import UTC, datetime
 from itertools import product
 from pathlib import Path, PurePosixPath
 
 from fieldpick.errors import InputError
+from fieldpick.files import tidy
 from fieldpick.formats.parsing import read_rows
 from fieldpick.images import Frame, Window
 from fieldpick.store.images import Entry
@@ -43,7 +44,8 @@ def group_names(entries: Sequence[Entry], way: str) -> Sequence[str | None]:
     paths = [entry.image.path for entry in entries]
     match kind:
         case "video":
-            return list(map(_video, entries))
+            names = Counter(path.name for path in set(paths))  # cameras use a name again
+            return [_video(entry, names[entry.image.path.name] > 1) for entry in entries]
         case "folder":
             shared = Path(os.path.commonpath([path.parent for path in paths])).parent
             return [path.parent.relative_to(shared).as_posix().split("/", 1)[-1] for path in paths]
@@ -70,9 +72,9 @@ def _amount(way: str, text: str) -> float:
     return float(text)
 
 
-def _video(entry: Entry) -> str | None:
+def _video(entry: Entry, repeats: bool) -> str | None:
     if isinstance(entry.image.piece, Frame):
-        return entry.image.path.name
+        return str(entry.image.path) if repeats else entry.image.path.name
     frame = FRAME_NAME.match(entry.image.path.stem)
     return frame and (frame[1].strip("_- ") or entry.image.path.parent.name)
 
@@ -124,7 +126,7 @@ def _visits(entries: Sequence[Entry], pause: float) -> list[str | None]:
 
 
 def _plots(file: Path, paths: Sequence[Path]) -> list[str | None]:
-    rows = read_rows(file)
+    rows = [list(map(tidy, row)) for row in read_rows(file)]
     for first, row in enumerate(rows[:20]):  # noqa: B007 (a title may stand above the header)
         header = [re.sub(r"\W|_", "", cell.casefold()) for cell in row]
         image, plot = (
@@ -153,8 +155,8 @@ def _plots(file: Path, paths: Sequence[Path]) -> list[str | None]:
         )
 
     def plot_of(path: Path) -> str | None:
-        parts = PurePosixPath(path.as_posix().casefold()).parts
-        endings = (*(parts[start:] for start in range(len(parts))), (path.stem.casefold(),))
+        parts = PurePosixPath(tidy(path.as_posix()).casefold()).parts
+        endings = (*(parts[start:] for start in range(len(parts))), (tidy(path.stem).casefold(),))
         return next((plots[ending] for ending in endings if ending in plots), None)
 
     return list(map(plot_of, paths))

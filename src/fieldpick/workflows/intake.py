@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fieldpick.errors import InputError
-from fieldpick.labels import ImageLabels
+from fieldpick.labels import Box, ImageLabels
 from fieldpick.labels.compare import same_labels
 from fieldpick.labels.moving import patches
 from fieldpick.store.labels import reading_digest
@@ -14,6 +14,7 @@ from fieldpick.workflows import classes
 from fieldpick.workflows.workspace import Workspace
 
 _STROKES = "Lines and points are kept for export, but not trained on."
+_BOXES = "These labels are boxes, so the model will learn rectangles and not outlines."
 _PATCHES = "The masks name classes, not objects, so each connected patch became one object."
 
 
@@ -23,6 +24,7 @@ class Arrival:
     image_id: int
     labels: ImageLabels
     weak: bool = False  # it may never have been looked at, so it gives way to any other file's labels
+    insists: bool = False  # it counts even if it repeats an older version
 
 
 def source_of(space: Workspace, file: Path) -> str:
@@ -41,7 +43,7 @@ def take_in(
     """Store what is new. Returns how many images that changed, and a question on each name that is no class."""
     store, changed, held, replaced = space.store, set(), defaultdict(list), []
     unknown = classes.admit(store, listed, (one.labels for one in arrivals), notes, open_to_new=open_to_new)
-    sources = store.labels.sources()
+    sources, old = store.labels.sources(), list[str]()
     # Two copies of one image in one file have one entry between them.
     last = {(one.source, one.image_id): one for one in sorted(arrivals, key=lambda one: not one.weak)}
     for one in sorted(last.values(), key=lambda one: one.weak):
@@ -49,16 +51,23 @@ def take_in(
         for name in names:
             held[name].append(one.source)
         source, holds_objects = sources.get(one.image_id, (one.source, False))
-        if not names and not (one.weak and source != one.source) and _save(space, one):
+        if not names and not (one.weak and source != one.source) and _save(space, one, old):
             replaced += [one.source] * (holds_objects and source != one.source)
             sources[one.image_id] = one.source, bool(one.labels.objects)
             changed.add(one.image_id)
     if replaced:
         notes.append(
             f"{len(replaced):,} images had labels from another file, which are kept as older versions. "
-            f"The new ones count ({replaced[0]}{', ...' * (len(replaced) > 1)}); `fieldpick undo` takes that back."
+            f"The ones just read count ({replaced[0]}{', ...' * (len(replaced) > 1)}); "
+            "`fieldpick undo` takes that back."
+        )
+    if old:
+        notes.append(
+            f"{len(old):,} images' labels repeat a version that was corrected since, and were passed over ({old[0]})."
         )
     notes += [_STROKES] * any(one.labels.strokes for one in arrivals)
+    shapes = {type(part) for one in arrivals for thing in one.labels.targets for part in thing.parts}
+    notes += [_BOXES] * (shapes == {Box} and space.settings.task == "instance")
     notes += [_PATCHES] * any(one.labels.class_map and space.settings.task != "semantic" for one in arrivals)
     questions = [
         classes.question(name, files[0], len(files), store.labels.classes(), command) for name, files in held.items()
@@ -72,7 +81,7 @@ def refuse(problems: Sequence[str], *after: str) -> None:
         raise InputError("\n".join([*problems[:20], *more, *after]))
 
 
-def _save(space: Workspace, one: Arrival) -> bool:
+def _save(space: Workspace, one: Arrival, old: list[str]) -> bool:
     stored, digest = space.store.labels, reading_digest(one.labels)
     before = stored.last_read(one.source, one.image_id)
     if before == digest:
@@ -80,7 +89,12 @@ def _save(space: Workspace, one: Arrival) -> bool:
     stored.mark_read(one.source, one.image_id, digest)
     labels = patches(one.labels) if one.labels.class_map and space.settings.task != "semantic" else one.labels
     # A moved or copied old file must not undo the corrections made since.
-    if before is None and any(same_labels(labels, old) for old in stored.history(one.image_id)):
+    history = stored.history(one.image_id) if before is None else []
+    same = [
+        same_labels(labels, other) and (labels.tags, labels.strokes) == (other.tags, other.strokes) for other in history
+    ]
+    if same and (same[-1] or (any(same) and not one.insists)):
+        old += [one.source] * (not same[-1])
         return False
     stored.save(one.image_id, labels, one.source)
     return True

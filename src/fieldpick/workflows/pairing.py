@@ -2,15 +2,16 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from functools import cached_property, lru_cache
+from pathlib import Path
 
 from fieldpick.errors import InputError
 from fieldpick.formats import Record
 from fieldpick.labels import ImageLabels
 from fieldpick.labels.moving import stretched, turned_upright
-from fieldpick.workflows.finding import normal
+from fieldpick.workflows.finding import IMAGE_FOLDERS, normal
 
 _SPLITS = {"train": "train", "training": "train", "pool": "train", "gap": "gap", "test": "test", "testing": "test"}
 _SPLITS |= dict.fromkeys(("val", "valid", "validation"), "val")
@@ -21,7 +22,11 @@ _IMAGE_ENDING = re.compile(r"[ _.-](image|img|rgb)$")
 _MOST_OBJECTS = 20_000  # on one image
 
 
-def split_named(names: Sequence[str | None]) -> str | None:
+Parts = tuple[str, ...]
+
+
+@lru_cache(4096)
+def split_named(names: tuple[str | None, ...]) -> str | None:
     """train, val, test or gap, by the last of the names that is one."""
     matches = (_SPLIT_NAME.fullmatch(name.lower()) for name in reversed(names) if name)
     return next((_SPLITS[match[1]] for match in matches if match), None)
@@ -34,45 +39,74 @@ class Pairing:
     """
 
     def __init__(self, images: Iterable[Path]) -> None:
-        self.images = set(images)
-        self._by_stem, self._by_loose_stem = defaultdict(list), defaultdict(list)
-        self._folders = {path.parent.name.casefold() for path in self.images}
-        for path in sorted(self.images, key=str):
-            stem = path.stem.casefold()
-            self._by_stem[stem].append(path)
-            if stem != (loose := _IMAGE_ENDING.sub("", stem).lstrip("0")):
-                self._by_loose_stem[loose].append(path)
+        # By stem, then by folder. Paths are handled as their parts: pathlib is slow for a whole data set.
+        self._by_stem: dict[str, dict[Parts, list[Path]]] = defaultdict(dict)
+        for path in images:
+            stem, folder = path.stem.casefold(), path.parts[:-1]
+            self._by_stem[stem].setdefault(folder, []).append(path)
+        self._folders = {folder for places in self._by_stem.values() for folder in places}
+        self._names = {folder[-1].casefold() for folder in self._folders}
 
     def find(self, file: Path, spelt: str, split: str | None = None, *, one_image: bool) -> Path | None:
-        name = PurePosixPath(spelt)
-        beside = [path for path in self._by_stem.get(file.stem.casefold(), ()) if path.parent == file.parent]
-        if one_image and len(beside) == 1:  # the pair may have been renamed since
-            return beside[0]
-        stem = name.stem.casefold()
-        alike = (
-            self._by_stem.get(stem)
-            or self._by_stem.get(name.name.casefold())
-            or self._by_loose_stem.get(stem.lstrip("0"))
+        here, own_stem = file.parts[:-1], file.stem.casefold()
+        if one_image and len(beside := self._by_stem.get(own_stem, {}).get(here, [])) == 1:
+            return beside[0]  # whatever the file says: the pair may have been renamed since
+        *folders, name = spelt.casefold().split("/")
+        stem = name.rpartition(".")[0] or name
+        places = self._by_stem.get(stem) or self._by_stem.get(name) or self._loosely.get(stem.lstrip("0"))
+        if not (places := places or (self._by_stem.get(own_stem) if one_image else None)):
+            return None
+        direct = normal(file.parent / spelt).parts[:-1] if folders else here
+        if direct in places:
+            best = [direct]
+        elif one_image and here in self._folders:
+            return None  # its own folder holds images, and a namesake in another is not the one that is gone
+        else:
+            best = self._nearest(places, here, own_stem, folders, split)
+        found = [path for folder in best for path in places[folder]]
+        found = (
+            [path for path in found if path.name.casefold() == name] or found if len(best) == 1 < len(found) else found
         )
-        if not alike and one_image:
-            alike = self._by_stem.get(file.stem.casefold())
-        if alike and len(name.parts) > 1 and (direct := normal(file.parent / name)) in self.images:
-            return direct
-        split, folder = split_named([*file.parts[-3:-1], split]), name.parent.name.casefold()
-        wanted, ranked = [part.casefold() for part in reversed(name.parts)], defaultdict(list)
-        for path in alike or ():
-            # A namesake in another folder or split is not the image, even if that one is gone.
-            if folder and folder in self._folders and path.parent.name.casefold() != folder:
-                continue
-            if split and path.parent != file.parent and split_named(path.parts[-3:-1]) not in (None, split):
-                continue
-            tail = _in_common(wanted, [part.casefold() for part in reversed(path.parts)])
-            kin = len(set(path.parts[:-1]) & set(file.parts)), path.parent.name.casefold() in file.stem.casefold()
-            ranked[_in_common(path.parts, file.parts), kin[0], tail, kin[1]].append(path)
-        best = ranked[max(ranked)] if ranked else []
-        if len(best) > 1:
-            raise InputError(f"{file}: {spelt} could be {best[0]} or {best[1]}. Put the label file beside its images.")
-        return best[0] if best else None
+        if len(found) > 1:
+            raise InputError(
+                f"{file}: {spelt} could be {found[0]} or {found[1]}. Put the label file beside its images."
+            )
+        return found[0] if found else None
+
+    def _nearest(
+        self, places: Mapping[Parts, list[Path]], here: Parts, stem: str, spelt: list[str], split: str | None
+    ) -> list[Parts]:
+        """The folders that best fit a label file's own place and what it spells, but none of another split."""
+        split, named = split_named((*here[-2:], split)), spelt[-1] if spelt and spelt[-1] in self._names else None
+        twins = (
+            [folder for name in IMAGE_FOLDERS if (folder := (*here[:-1], name)) in places]
+            if len(places) > 1 and not spelt
+            else []
+        )
+        fitting = [
+            folder
+            for folder in twins or places
+            if (not named or folder[-1].casefold() == named)
+            and (not split or split_named(folder[-2:]) in (None, split))
+        ]
+        if len(fitting) < 2:
+            return fitting
+        ranked = defaultdict(list)
+        for folder in fitting:
+            tail = _in_common(spelt[::-1], [part.casefold() for part in reversed(folder)])
+            ranked[_in_common(folder, here), len(set(folder) & set(here)), tail, folder[-1].casefold() in stem].append(
+                folder
+            )
+        return ranked[max(ranked)]
+
+    @cached_property
+    def _loosely(self) -> dict[str, dict[Parts, list[Path]]]:
+        """By stem without leading zeros or an ending such as _image, as masks and COCO results name them."""
+        loose: dict[str, dict[Parts, list[Path]]] = defaultdict(dict)
+        for stem, places in self._by_stem.items():
+            for folder, paths in places.items():
+                loose[_IMAGE_ENDING.sub("", stem).lstrip("0")].setdefault(folder, []).extend(paths)
+        return loose
 
 
 def _in_common(first: Sequence[str], second: Sequence[str]) -> int:

@@ -5,7 +5,7 @@ from itertools import islice
 from pathlib import Path
 
 from fieldpick.errors import InputError, choose
-from fieldpick.files import Namer, walk
+from fieldpick.files import DRAWN_ON, UNREVIEWED, Namer, walk
 from fieldpick.formats import Record
 from fieldpick.formats.registry import FORMATS
 from fieldpick.images import ImageRef, Sampling
@@ -33,12 +33,12 @@ def predict(
     name: str | Path | None,
     sampling: Sampling,
 ) -> Written:
-    format, earlier = choose("format", to, FORMATS), Path(dest).expanduser().absolute() / _OVERLAYS
+    format = choose("format", to, FORMATS)
     folders = {
         file: Path() if file == path else file.parent.relative_to(path)
         for path in paths
         for file in walk(path)
-        if file == path or (is_image(file) and not file.is_relative_to(earlier))
+        if file == path or is_image(file)
     }
     if not folders:
         raise no_images(paths)
@@ -66,5 +66,7 @@ def predict(
             raise InputError("\n".join(left_out[:20]))
 
     with destination(dest) as out, space.reader.in_passing():
+        for marker in (UNREVIEWED, f"{_OVERLAYS}/{DRAWN_ON}")[: 1 + overlays]:
+            out.write(marker, "")
         outcome = write_set(out.write, format, items(), classes, out.link)
     return Written(out.path, len(outcome.records), dict.fromkeys(classes, 0) | outcome.objects, left_out, outcome.notes)

@@ -10,16 +10,18 @@ from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from fieldpick.errors import InputError, choose
-from fieldpick.files import write_whole
+from fieldpick.files import UNREVIEWED, write_whole
 from fieldpick.formats import Format, Holds, Record
 from fieldpick.formats.losses import reduced
 from fieldpick.formats.registry import FORMATS
 from fieldpick.images import Frame, Window
 from fieldpick.labels import ImageLabels, Polygon
-from fieldpick.labels.moving import snapped
+from fieldpick.labels.moving import cropped, snapped
+from fieldpick.progress import SILENT
 from fieldpick.results import Batch, Picked
 from fieldpick.store.batches import Item, Sending
 from fieldpick.store.images import Entry
+from fieldpick.workflows.survey import Survey
 from fieldpick.workflows.workspace import Workspace
 from fieldpick.workflows.writing import write_set
 
@@ -45,13 +47,13 @@ def title(space: Workspace, batch: Sending, labeller: str) -> str:
 
 def as_sent(labels: ImageLabels, format: Format) -> ImageLabels:
     """Pre-labels as the tool will hand them back if nobody touches them."""
-    if (
-        Holds.PARTS not in format.holds and Holds.POLYGONS in format.holds
-    ):  # one polygon is easier to mend than a brush mask
+    # One polygon is easier to mend than a brush mask.
+    if Holds.PARTS not in format.holds and Holds.POLYGONS in format.holds:
         objects = (
             replace(one, parts=one.parts[:1]) if isinstance(one.parts[0], Polygon) else one for one in labels.objects
         )
         labels = replace(labels, objects=tuple(objects))
+    labels = cropped(labels, 0, 0, labels.width, labels.height)  # tools refuse or move points outside the image
     labels = reduced(labels, format, Counter())
     return snapped(labels) if format.tool and format.tool.whole_pixels else labels
 
@@ -75,9 +77,12 @@ def send(space: Workspace, batch: Sending, notes: list[str]) -> Batch:
             for item, image in zip(items, images, strict=True)
         )
         write = partial(_write_into, unfinished / labeller)
+        write(UNREVIEWED, "")
         outcomes[labeller] = write_set(
             write, format, space.progress.track(pairs, "Writing the batch", len(items)), classes
         )
+    if not folder.exists():
+        _note_as_read(space, batch, unfinished)
     shutil.rmtree(unfinished) if folder.exists() else unfinished.rename(folder)
 
     picked, places = [], []
@@ -98,6 +103,13 @@ def send(space: Workspace, batch: Sending, notes: list[str]) -> Batch:
     return Batch(folder, picked, notes, places, opening, passing)
 
 
+def _note_as_read(space: Workspace, batch: Sending, folder: Path) -> None:
+    """A format may change shapes as it writes them, which must not pass for a person's correction."""
+    with space.store.atomic():
+        for find in Survey([folder], folder, SILENT).labels():
+            space.store.batches.set_sent(batch.id, PurePosixPath(find.record.image).stem, find.record.labels)
+
+
 def _write_into(folder: Path, name: str, content: bytes | str) -> None:
     write_whole(folder / name, content)
 
@@ -115,7 +127,7 @@ def _picked(entry: Entry, item: Item, file: Path) -> Picked:
     return Picked(
         *(
             image.path,
-            image.name,
+            item.stem + PurePosixPath(image.name).suffix,
             round(item.score, 5),
             item.reason,
             entry.split,

@@ -150,7 +150,6 @@ def by_whole_blocks(
     whole = whole if len(whole) > len(shares) or sum(map(len, whole)) < len(entries) else []
     loose = np.setdiff1d(np.arange(len(entries)), [row for rows in whole for row in rows])
     blocks = [*map(np.array, whole), *_blocks(likeness, loose)]
-    pinned = likeness.around(np.flatnonzero(pinned))
     movable = np.array([not pinned[block].any() for block in blocks])
     splits, names = np.full(len(entries), "pool"), np.arange(len(entries))
     for block, side in zip(

@@ -29,6 +29,8 @@ def split(space: Workspace, by: str | None, val: float, test: float, seed: int) 
         # An image that a strategy chose, or a model pre-labelled, would bias a score.
         chosen = store.batches.chosen_images()
         pinned = np.array([entry.id in chosen for entry in entries])
+        if sum(bool(entry.group) for entry in entries) >= len(entries) / 2:  # a stray may be from any group
+            pinned |= [not entry.group for entry in entries]
         shares = {name: share for name, share in (("val", val), ("test", test)) if share}
         sides, blocks = splits.by_whole_blocks(
             entries, Likeness(entries), contents, pinned, shares, np.random.default_rng(seed)
@@ -41,8 +43,8 @@ def split(space: Workspace, by: str | None, val: float, test: float, seed: int) 
         for entry, side, block in zip(entries, sides, blocks, strict=True):
             store.images.set_split(entry.id, side, "fieldpick", entries[block].id)
         store.set_fact("leaks", [])
-    if pinned.any():
-        notes.append(f"{pinned.sum():,} images that were picked for training stay in the pool, with their groups.")
+    if chosen:
+        notes.append(f"{len(chosen):,} images that were picked for training stay in the pool, with their groups.")
     objects = {name: store.labels.object_counts(name) for name in ("pool", *shares)}
     for name, own in objects.items():
         if lacking := [

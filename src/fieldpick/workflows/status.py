@@ -16,7 +16,7 @@ def status(space: Workspace) -> Status:
     batches = {str(space.batch_folder(one.id)): one.waiting for one in store.batches.all() if one.waiting}
     last = store.rounds.last()
     score = (last and store.rounds.score(last.id, "val")) or {}
-    untrained = store.has_new_labels()
+    untrained = space.settings.task == "instance" and store.has_new_labels()
     if not splits:
         step = "add PATH", "Add a folder of images."
     elif images["out"]:

@@ -1,8 +1,10 @@
 """What lies under some paths: the images, and each label file's records paired with them. It changes no project."""
 
+import gc
 import shutil
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path, PurePosixPath
@@ -11,6 +13,7 @@ from fieldpick.errors import InputError
 from fieldpick.files import walk, write_whole
 from fieldpick.formats import Reading, Record, Surroundings, png
 from fieldpick.formats.registry import FORMATS, LABEL_SUFFIXES, read_labels
+from fieldpick.formats.surroundings import is_table
 from fieldpick.images.identity import digest_of
 from fieldpick.images.photo import header
 from fieldpick.labels.compare import with_masks
@@ -20,6 +23,21 @@ from fieldpick.workflows.finding import images_near, is_image, label_folders_bes
 from fieldpick.workflows.pairing import Pairing, split_named
 
 _FOREIGN = {".avif", ".gif", ".jp2", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".zip", ".rar", ".7z"}
+
+
+@contextmanager
+def _no_collecting() -> Iterator[None]:
+    """Labels hold no cycles, and looking for some again and again takes a third of the time to read them."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if not gc.get_freeze_count():  # into the oldest generation, or the next collection would go through them all
+            gc.freeze()
+            gc.unfreeze()
+        if was_on:
+            gc.enable()
 
 
 @dataclass(frozen=True)
@@ -48,7 +66,9 @@ class Survey:
         self.around, self.header = Surroundings(class_key, masks_anywhere=str(format).startswith("png")), cache(header)
         self._scratch, self._progress, self._format, self._made = scratch, progress, format, list[Path]()
         self._archives: dict[Path, Path] = {}
-        self._roots = [self.unpacked(path) if archives.is_zip(path) else path for path in paths]
+        self._roots = [
+            self.unpacked(path) if archives.is_zip(path) else path.parent if is_table(path) else path for path in paths
+        ]
         self.around.roots = set(self._roots)
         self.files = {file: root for root in self._roots for file in walk(root)}
         self.images = {
@@ -96,6 +116,7 @@ class Survey:
             self.notes += [note for note in dict.fromkeys(reading.notes) if note not in self.notes]
         return reading
 
+    @_no_collecting()
     def labels(self, known: Iterable[Path] = ()) -> list[Find]:
         """Label files may also mean `known` images: by their very path or, if no others are here, by name."""
         named = [file for file in self.files if file.suffix.lower() in LABEL_SUFFIXES and file not in self.images]
@@ -114,7 +135,11 @@ class Survey:
                     self.problems.append(f"{file}: not labels in {self._format or 'any of: ' + ', '.join(FORMATS)}.")
                 continue
             used.update(reading.used)
+            before = len(finds)
+            unreviewed = self.around.unreviewed(file.parent)
             for record in reading.records:
+                if unreviewed and record.reviewed is None:
+                    record = replace(record, reviewed=False)
                 try:
                     image = pairing.find(file, record.image, record.split, one_image=reading.one_image)
                 except InputError as error:
@@ -124,11 +149,12 @@ class Survey:
                     image = direct
                 if file in self.files or image in self.images:  # a file from beside may speak of other images
                     finds.append(Find(file, reading, record, image or self._written_out(record)))
-                    self.classes |= (
-                        dict.fromkeys(reading.classes) if record is reading.records[0] or not self.classes else {}
-                    )
-        self.images = {image: None for image in self.images if image not in used}
-        return _masks_joined([find for find in finds if find.file not in used])
+            self.classes |= dict.fromkeys(reading.classes if len(finds) > before else ())
+        for file in used:
+            self.images.pop(file, None)
+        return _blanks_among_predictions(
+            _masks_joined([find for find in finds if find.file not in used] if used else finds)
+        )
 
     def splits(self, finds: Sequence[Find]) -> dict[Path | int, str]:
         """By image, or by a find's row where it has none: the split that its folders or its label file name."""
@@ -136,11 +162,7 @@ class Survey:
             image: split_named(self.around.folders_of(image)) for image in self.images
         }
         for row, find in enumerate(finds):
-            words = [
-                *self.around.folders_of(find.file),
-                find.record.split,
-                *PurePosixPath(find.record.image).parts[-3:-1],
-            ]
+            words = *self.around.folders_of(find.file), find.record.split, *find.record.image.split("/")[-3:-1]
             named[find.image or row] = named.get(find.image or row) or split_named(words)
         return {key: split for key, split in named.items() if split}
 
@@ -177,6 +199,22 @@ class Survey:
         return path
 
 
+def _blanks_among_predictions(finds: list[Find]) -> list[Find]:
+    """Where all objects are a model's, an image with none is where it found nothing, and no empty label."""
+
+    def home(find: Find) -> Path:
+        return find.file.parent if find.reading.one_image else find.file
+
+    guessed = {home(find) for find in finds if find.record.predicted}
+    guessed -= {home(find) for find in finds if guessed and find.record.labels.objects and not find.record.predicted}
+    return [
+        replace(find, record=replace(find.record, reviewed=False))
+        if guessed and find.record.reviewed is None and home(find) in guessed
+        else find
+        for find in finds
+    ]
+
+
 def _masks_joined(finds: list[Find]) -> list[Find]:
     """A VOC set has boxes and masks of the same objects in two files."""
 
@@ -184,6 +222,8 @@ def _masks_joined(finds: list[Find]) -> list[Find]:
         return find.file.parent.parent, find.file.stem
 
     masks = {key(find): find for find in finds if find.file.suffix.lower() == ".png"}
+    if not masks:
+        return finds
     boxed = {
         key(find) for find in finds if find.file.suffix.lower() == ".xml" and find.reading.one_image
     } & masks.keys()

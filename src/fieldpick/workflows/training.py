@@ -21,6 +21,7 @@ from fieldpick.workflows.workspace import Workspace
 
 _VIEWS_SHARE = 0.25  # of the time, for encoding turned and recoloured views
 _SAVE_EVERY = 30.0
+_FEWEST_STEPS = 40
 
 
 def train(space: Workspace, name: str, minutes: float | None, seed: int, started: float) -> Training:
@@ -87,6 +88,11 @@ def train(space: Workspace, name: str, minutes: float | None, seed: int, started
             save()
             raise
 
+    if steps < _FEWEST_STEPS:
+        notes.append(
+            f"There was time for only {steps} steps, too few to learn much. Give more --minutes, "
+            "or close other programs."
+        )
     id, objects = len(store.rounds.all()) + 1, sum(len(one.targets) for _, one in examples)
     save_model(space.model_file(id), name, model, about)
     spent = time.monotonic() - started - encoding
