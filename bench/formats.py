@@ -68,7 +68,9 @@ class _Trial:
         if done.returncode:
             sys.exit(f"{reader} failed on {self._kind}:\n{done.stderr}")
         result = json.loads(done.stdout.splitlines()[-1])
-        if (counts := result.pop("counts")) != self._counts:
+        counts = Counter(result.pop("counts"))
+        allowed = 0 if reader == "ours" else self._counts.total() // 1000  # datumaro's tables drop an odd object
+        if (counts - self._counts) or (self._counts - counts).total() > allowed:
             sys.exit(f"{reader} found {counts} in {self._kind}, not {dict(self._counts)}.")
         if reader == "ours":
             self._run.peak_gb = max(self._run.peak_gb, result["peak_mb"] / 1000)

@@ -12,6 +12,7 @@ from PIL import Image
 from fieldpick.errors import ImageError
 from fieldpick.images import ImageRef
 from fieldpick.images.decode import decode, inspect, portable_copy
+from fieldpick.images.photo import header
 from fieldpick.images.views import TILE, render, tiles, varied, whole
 
 
@@ -103,3 +104,12 @@ def test_a_varied_view_puts_a_spot_where_its_matrix_says(variant):
     view = varied(whole(ImageRef(Path("a"), "ab" * 16, 400, 300), 20), variant)
     rows, columns = np.nonzero(render(view, canvas).min(2) > 170)
     np.testing.assert_allclose([columns.mean() + 0.5, rows.mean() + 0.5], (view.matrix @ [220, 140, 1])[:2], atol=0.7)
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"comment": b"x" * 3000}, {"exif": 6}])
+def test_the_quick_header_agrees_with_a_full_read(tmp_path, options):
+    if "exif" in options:
+        options = {"exif": Image.Exif()}
+        options["exif"][0x0112] = 6
+    found = inspect(photo(tmp_path / "a.jpg", size=(300, 70), **options))
+    assert header(found.image.path) == (found.image.width, found.image.height, found.orientation)

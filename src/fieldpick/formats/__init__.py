@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from fieldpick.formats.surroundings import Surroundings
-from fieldpick.labels import ImageLabels
+from fieldpick.labels import ImageLabels, value
 
 
-@dataclass(frozen=True)
+@value
 class Record:
     """One image's entry in a label file."""
 

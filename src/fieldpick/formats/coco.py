@@ -23,7 +23,7 @@ from fieldpick.formats.fields import (
 )
 from fieldpick.formats.losses import canvas
 from fieldpick.formats.parsing import parse
-from fieldpick.labels import IGNORE_LABEL, Annotation, Bitmap, Box, ImageLabels, Polygon, Shape, bounds
+from fieldpick.labels import IGNORE_LABEL, NONE, Annotation, Bitmap, Box, ImageLabels, Polygon, Shape, bounds
 from fieldpick.labels.raster import image_rle, ring
 from fieldpick.labels.runs import from_columns, unpack_runs
 from fieldpick.labels.runs_in_bulk import from_strings
@@ -171,7 +171,7 @@ def _annotation(
     fits = bitmap and entry["segmentation"]["size"] == [image.get("height"), image.get("width")]
     parts, ignore = (bitmap,) if bitmap and fits else _parts(entry, image), name == IGNORE_LABEL
     if parts and entry.keys() <= _PLAIN_KEYS and entry.get("iscrowd", 0) == 0:
-        return Annotation(name, parts, None, ignore, {}, {})
+        return Annotation(name, parts, None, ignore, NONE, NONE)
     if not parts:
         notes.add("An annotation with neither a box nor an outline was left out.")
         return None

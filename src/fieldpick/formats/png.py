@@ -46,14 +46,14 @@ def recognises(path: Path, _content: None, around: Surroundings) -> bool:
         levels = picture.getcolors(_MOST_VALUES) if picture.mode != "I;16" else np.unique(np.asarray(picture))
     except MALFORMED:
         return True  # so that reading it says what is wrong
-    table = around.table(path.parent)
+    table = around.table(path)
     return levels is not None and len(levels) <= max(40, len(table.names) + 1 if table else 0)
 
 
 def read(path: Path, _content: None, around: Surroundings) -> Reading:
     if _twin(path, _OBJECTS, _CLASSES):
         return Reading([], True)  # it is read with its class map
-    table, notes, objects_file = around.table(path.parent), list[str](), _twin(path, _CLASSES, _OBJECTS)
+    table, notes, objects_file = around.table(path), list[str](), _twin(path, _CLASSES, _OBJECTS)
     if table is None and path.parent.name == _CLASSES and (path.parents[1] / "Annotations").is_dir():
         table = Table(path.parents[1], dict(enumerate(_VOC_CLASSES.split())))
         notes.append("No labelmap.txt was found, so the masks' numbers were read as Pascal VOC's classes.")

@@ -41,8 +41,16 @@ class Surroundings:
         self.ceilings: set[Path] = set()
         self.roots: set[Path] = set()  # the folders that the user named
         self.size_of: Callable[[Path], tuple[int, int] | None] = lambda file: None  # of a label file's image
-        self.unreviewed = cache(self._is_unreviewed)
-        self.table, self._splits, self._folders = cache(self._table), cache(_image_sets), cache(self._named_folders)
+        # By a folder's parts, which are quicker to get and to compare than its path.
+        self._tables, self._markers = cache(self._table), cache(_is_unreviewed)
+        self._splits, self._folders = cache(_image_sets), cache(self._named_folders)
+
+    def table(self, file: Path) -> Table | None:
+        """The nearest class table beside or above a file."""
+        return self._tables(file.parts[:-1])
+
+    def unreviewed(self, file: Path) -> bool:
+        return self._markers(file.parts[:-1])
 
     def folders_of(self, file: Path) -> tuple[str, ...]:
         """The names of the folders that hold a file, from the one that the user named."""
@@ -53,15 +61,12 @@ class Surroundings:
             return (folder.name,)
         return *self._folders(folder.parent), folder.name
 
-    def _is_unreviewed(self, folder: Path) -> bool:
-        return any((place / UNREVIEWED).exists() for place in (folder, *folder.parents[:_LEVELS_UP]))
-
     def listed_split(self, file: Path) -> str | None:
         """The split in which VOC's ImageSets, beside the file's folder, list it."""
         return None if file.parent in self.ceilings else self._splits(file.parent.parent).get(file.stem)
 
-    def _table(self, folder: Path) -> Table | None:
-        """The nearest class table at or above `folder`."""
+    def _table(self, parts: tuple[str, ...]) -> Table | None:
+        folder = Path(*parts)
         for place in (folder, *folder.parents[:_LEVELS_UP]):
             files = sorted(
                 filter(is_table, place.iterdir()),
@@ -72,6 +77,11 @@ class Surroundings:
             if place in self.ceilings:
                 break
         return None
+
+
+def _is_unreviewed(parts: tuple[str, ...]) -> bool:
+    folder = Path(*parts)
+    return any((place / UNREVIEWED).exists() for place in (folder, *folder.parents[:_LEVELS_UP]))
 
 
 def _image_sets(folder: Path) -> dict[str, str]:

@@ -12,17 +12,18 @@ import yaml
 from fieldpick.formats import Files, Format, Holds, Reading, Record, Surroundings
 from fieldpick.formats.fields import MALFORMED, certainty, malformed
 from fieldpick.formats.surroundings import Table, is_table
-from fieldpick.labels import Annotation, Bitmap, Box, ImageLabels, Polygon, Shape, bounds
+from fieldpick.labels import NONE, Annotation, Bitmap, Box, ImageLabels, Polygon, bounds
 from fieldpick.labels.raster import rasterise, ring
 from fieldpick.labels.tracing import bridged, trace
 
+_NOT_SHARES = "its coordinates must be shares of the image's size, from 0 to 1"
 _ROW = re.compile(r"\d+(\.0*)?([\s,;]+[-+]?[\d.,]+(e[-+]?\d+)?){4}", re.IGNORECASE)
 
 
 def recognises(path: Path, lines: list[str], around: Surroundings) -> bool:
     if is_table(path) or "ImageSets" in path.parts[-3:]:
         return False
-    table, among_labels = around.table(path.parent), "labels" in (part.lower() for part in path.parts[-3:-1])
+    table, among_labels = around.table(path), "labels" in map(str.lower, path.parts[-3:-1])
     if among_labels and table and lines and lines[0][:1].isdigit():
         return True
     rows = [row for line in lines[:20] if (row := line.strip())]
@@ -36,20 +37,35 @@ def recognises(path: Path, lines: list[str], around: Surroundings) -> bool:
 
 
 def read(path: Path, lines: list[str], around: Surroundings) -> Reading:
-    table, size, objects = around.table(path.parent), around.size_of(path), []
-    (width, height), columns = map(float, size or (1, 1)), 5 if table and table.keypoints else None
+    table, size, objects = around.table(path), around.size_of(path), []
+    (width, height), posed = map(float, size or (1, 1)), bool(table and table.keypoints)
     names = table.by_text if table else {}
     try:
-        for words in map(str.split, lines):
-            if words and (name := names.get(words[0]) or _class(words[0], table)):
-                part, score = _geometry(words[1:columns], width, height)
-                objects.append(Annotation(name, (part,), score, False, {}, {}))
+        for count, words in enumerate(map(str.split, lines), 1):  # noqa: B007 (it names the line below)
+            if not (words and (name := names.get(words[0]) or _class(words[0], table))):
+                continue
+            score = certainty(words.pop()) if not (len(words) & 1 or posed) else None
+            if len(words) == 5 or (posed and len(words) > 5):
+                x, y, across, down = float(words[1]), float(words[2]), float(words[3]), float(words[4])
+                if not (-0.5 <= x <= 1.5 and -0.5 <= y <= 1.5 and 0.0 <= across <= 1.5 and 0.0 <= down <= 1.5):
+                    raise ValueError(_NOT_SHARES)
+                x, y, across, down = x * width, y * height, across * width * 0.5, down * height * 0.5
+                objects.append(
+                    Annotation(name, (Box(x - across, y - down, x + across, y + down),), score, False, NONE, NONE)
+                )
+            else:
+                objects.append(Annotation(name, (_polygon(words[1:], width, height),), score, False, NONE, NONE))
     except MALFORMED as error:
-        raise malformed(path, f"line {list(map(str.split, lines)).index(words) + 1}", error) from error
+        cause = (
+            ValueError("a row must be numbers with decimal points and spaces between them")
+            if "float" in str(error)
+            else error
+        )
+        raise malformed(path, f"line {count}", cause) from error
     notes = (
         [] if table else ["No data.yaml, classes.txt or obj.names was found, so YOLO's numbers are the class names."]
     )
-    notes += ["YOLO keypoints were left out; their boxes were read."] * bool(columns)
+    notes += ["YOLO keypoints were left out; their boxes were read."] * posed
     record = Record(f"{path.stem}.jpg", ImageLabels(*size or (0, 0), tuple(objects)), relative=True)
     return Reading([record], True, list(names.values()), notes)
 
@@ -65,23 +81,13 @@ def _class(word: str, table: Table | None) -> str | None:
     return table.names[int(match[1])] if table else str(int(match[1]))
 
 
-def _geometry(words: list[str], width: float, height: float) -> tuple[Shape, float | None]:
-    """A box or a polygon, and the confidence that may follow it."""
-    try:
-        values = list(map(float, words))
-    except ValueError:
-        raise ValueError("a row must be numbers with decimal points and spaces between them") from None
-    score = certainty(values.pop()) if len(words) & 1 else None
-    if len(values) == 4:
-        x, y, across, down = values
-        if -0.5 <= x <= 1.5 and -0.5 <= y <= 1.5 and 0.0 <= across <= 1.5 and 0.0 <= down <= 1.5:
-            x, y, across, down = x * width, y * height, across * width * 0.5, down * height * 0.5
-            return Box(x - across, y - down, x + across, y + down), score
-    elif len(values) < 4:
+def _polygon(words: list[str], width: float, height: float) -> Polygon:
+    values = [*map(float, words)]
+    if len(values) < 6:
         raise ValueError("a row needs a class number, then a box's 4 numbers or a polygon's 6 or more")
-    elif min(values) >= -0.5 and max(values) <= 1.5 and math.isfinite(sum(values)):
-        return Polygon(tuple(map(mul, values, cycle((width, height))))), score
-    raise ValueError("its coordinates must be shares of the image's size, from 0 to 1")
+    if not (min(values) >= -0.5 and max(values) <= 1.5 and math.isfinite(sum(values))):
+        raise ValueError(_NOT_SHARES)
+    return Polygon(tuple(map(mul, values, cycle((width, height)))))
 
 
 def write(records: Iterable[Record], classes: Sequence[str], notes: list[str]) -> Files:

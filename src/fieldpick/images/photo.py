@@ -47,12 +47,13 @@ def _plain_jpeg_size(path: Path) -> tuple[int, int] | None:
     """Of a JPEG with no EXIF or XMP to turn it. Pillow is slow to parse its tables."""
     with path.open("rb", buffering=0) as file:
         head = file.read(2048)
-    at, size = 2, None
-    while head[:2] == b"\xff\xd8" and at + 9 <= len(head) and head[at] == 0xFF and head[at + 1] not in (0xE1, 0xFF):
-        if head[at + 1] == 0xDA:  # the pixels begin
-            return size if size and 0 < size[0] * size[1] <= MAX_PIXELS else None
-        if head[at + 1] in (0xC0, 0xC2) and head[at + 4] == 8:
-            size = head[at + 7] << 8 | head[at + 8], head[at + 5] << 8 | head[at + 6]
+    at = 2
+    while (
+        head[:2] == b"\xff\xd8" and at + 9 <= len(head) and head[at] == 0xFF and head[at + 1] not in (0xE1, 0xFF, 0xDA)
+    ):
+        if head[at + 1] in (0xC0, 0xC2):  # the frame's header, which comes after any EXIF
+            height, width = struct.unpack_from(">HH", head, at + 5)
+            return (width, height) if 0 < width * height <= MAX_PIXELS else None
         at += 2 + (head[at + 2] << 8 | head[at + 3])
     return None
 

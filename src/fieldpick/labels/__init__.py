@@ -10,15 +10,16 @@ from typing import Any, Self, TypeVar, dataclass_transform
 
 T = TypeVar("T")
 Attributes = Mapping[str, Any]  # what a labeller said beside the shape; True where a name alone is the mark
+NONE: Attributes = {}  # readers of large sets share it among objects
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
-def _value(cls: type[T]) -> type[T]:
+def value(cls: type[T]) -> type[T]:
     """Frozen for the type checker alone: freezing at run time slows the reading of large sets."""
     return dataclass(slots=True, unsafe_hash=True)(cls)
 
 
-@_value
+@value
 class Box:
     left: float
     top: float
@@ -26,12 +27,12 @@ class Box:
     bottom: float
 
 
-@_value
+@value
 class Polygon:
     xy: tuple[float, ...]  # x1, y1, x2, y2, ...: three points or more
 
 
-@_value
+@value
 class Bitmap:
     """Pixels of a rectangle of the image. The only shape that can hold a hole."""
 
@@ -45,7 +46,7 @@ class Bitmap:
 Shape = Box | Polygon | Bitmap
 
 
-@_value
+@value
 class Annotation:
     """One object: the union of its parts. Objects may overlap."""
 
@@ -67,7 +68,7 @@ class Stroke:
     attributes: Attributes = field(default_factory=dict)
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class ImageLabels:
     """All that is marked on one image. No objects means empty, not unlabelled."""
 

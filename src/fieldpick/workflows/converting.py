@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from fieldpick.errors import InputError, choose
 from fieldpick.formats import Format, Holds, Record
 from fieldpick.formats.registry import FORMATS
-from fieldpick.images import ImageRef
+from fieldpick.images import ImageRef, photo
 from fieldpick.progress import Progress
 from fieldpick.results import Written
 from fieldpick.workflows.destination import destination
@@ -74,7 +74,7 @@ def read_set(
     splits, unfinished = survey.splits(finds), 0
     splits = splits if len(set(splits.values())) > 1 else {}
     for row, find in enumerate(finds):
-        record, header = find.record, find.image and survey.header(find.image)
+        record, header = find.record, find.image and photo.header(find.image)
         if record.unfinished and Holds.REVIEW not in target.holds:
             unfinished += 1
             continue

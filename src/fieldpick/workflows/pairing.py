@@ -42,13 +42,13 @@ class Pairing:
         # By stem, then by folder. Paths are handled as their parts: pathlib is slow for a whole data set.
         self._by_stem: dict[str, dict[Parts, list[Path]]] = defaultdict(dict)
         for path in images:
-            stem, folder = path.stem.casefold(), path.parts[:-1]
+            stem, folder = _stem(path), path.parts[:-1]
             self._by_stem[stem].setdefault(folder, []).append(path)
         self._folders = {folder for places in self._by_stem.values() for folder in places}
         self._names = {folder[-1].casefold() for folder in self._folders}
 
     def find(self, file: Path, spelt: str, split: str | None = None, *, one_image: bool) -> Path | None:
-        here, own_stem = file.parts[:-1], file.stem.casefold()
+        here, own_stem = file.parts[:-1], _stem(file)
         if one_image and len(beside := self._by_stem.get(own_stem, {}).get(here, [])) == 1:
             return beside[0]  # whatever the file says: the pair may have been renamed since
         *folders, name = spelt.casefold().split("/")
@@ -63,6 +63,8 @@ class Pairing:
             return None  # its own folder holds images, and a namesake in another is not the one that is gone
         else:
             best = self._nearest(places, here, own_stem, folders, split)
+        if len(best) == 1 == len(places[best[0]]):
+            return places[best[0]][0]
         found = [path for folder in best for path in places[folder]]
         found = (
             [path for path in found if path.name.casefold() == name] or found if len(best) == 1 < len(found) else found
@@ -107,6 +109,11 @@ class Pairing:
             for folder, paths in places.items():
                 loose[_IMAGE_ENDING.sub("", stem).lstrip("0")].setdefault(folder, []).extend(paths)
         return loose
+
+
+def _stem(path: Path) -> str:
+    name = path.parts[-1].casefold()
+    return name.rpartition(".")[0] or name
 
 
 def _in_common(first: Sequence[str], second: Sequence[str]) -> int:

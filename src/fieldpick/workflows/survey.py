@@ -5,8 +5,8 @@ import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
 from fieldpick.errors import InputError
@@ -16,6 +16,7 @@ from fieldpick.formats.registry import FORMATS, LABEL_SUFFIXES, read_labels
 from fieldpick.formats.surroundings import is_table
 from fieldpick.images.identity import digest_of
 from fieldpick.images.photo import header
+from fieldpick.labels import value
 from fieldpick.labels.compare import with_masks
 from fieldpick.progress import Progress
 from fieldpick.workflows import archives
@@ -40,7 +41,7 @@ def _no_collecting() -> Iterator[None]:
             gc.enable()
 
 
-@dataclass(frozen=True)
+@value
 class Find:
     file: Path
     reading: Reading
@@ -63,7 +64,7 @@ class Survey:
         self.notes: list[str] = []
         self.problems: list[str] = []
         self.classes: dict[str, None] = {}
-        self.around, self.header = Surroundings(class_key, masks_anywhere=str(format).startswith("png")), cache(header)
+        self.around = Surroundings(class_key, masks_anywhere=str(format).startswith("png"))
         self._scratch, self._progress, self._format, self._made = scratch, progress, format, list[Path]()
         self._archives: dict[Path, Path] = {}
         self._roots = [
@@ -74,7 +75,7 @@ class Survey:
         self.images = {
             file: None
             for file, root in self.files.items()
-            if (is_image(file) or (file == root and file.suffix.lower() not in LABEL_SUFFIXES))
+            if (is_image(file) or (file is root and file.suffix.lower() not in LABEL_SUFFIXES))
             and not self._is_mask(file)
         }
 
@@ -119,35 +120,37 @@ class Survey:
     @_no_collecting()
     def labels(self, known: Iterable[Path] = ()) -> list[Find]:
         """Label files may also mean `known` images: by their very path or, if no others are here, by name."""
-        named = [file for file in self.files if file.suffix.lower() in LABEL_SUFFIXES and file not in self.images]
+        named = [file for file in self.files if file not in self.images and file.suffix.lower() in LABEL_SUFFIXES]
         pairing, known = Pairing(self.images or self._near(named) or known), set(known)
 
+        paired = lru_cache(1)(pairing.find)  # a YOLO file asks twice
+
         def size_of(file: Path) -> tuple[int, int] | None:
-            image = pairing.find(file, f"{file.stem}.jpg", one_image=True)
-            return size[:2] if image and (size := self.header(image)) else None
+            image = paired(file, f"{file.stem}.jpg", None, one_image=True)
+            return size[:2] if image and (size := header(image)) else None
 
         self.around.size_of = size_of
         files, finds, used = [*named, *self._beside()], list[Find](), set[Path]()
         for file in self._progress.track(files, "Reading labels", len(files)):
-            problems, reading = len(self.problems), self.read(file)
+            problems, reading, root = len(self.problems), self.read(file), self.files.get(file)
             if reading is None:
-                if self.files.get(file) == file and len(self.problems) == problems:
+                if root == file and len(self.problems) == problems:
                     self.problems.append(f"{file}: not labels in {self._format or 'any of: ' + ', '.join(FORMATS)}.")
                 continue
             used.update(reading.used)
             before = len(finds)
-            unreviewed = self.around.unreviewed(file.parent)
+            unreviewed = self.around.unreviewed(file)
             for record in reading.records:
                 if unreviewed and record.reviewed is None:
                     record = replace(record, reviewed=False)
                 try:
-                    image = pairing.find(file, record.image, record.split, one_image=reading.one_image)
+                    image = paired(file, record.image, record.split, one_image=reading.one_image)
                 except InputError as error:
                     self.problems.append(str(error))
                     continue
                 if image is None and (direct := normal(file.parent / record.image)) in known:
                     image = direct
-                if file in self.files or image in self.images:  # a file from beside may speak of other images
+                if root or image in self.images:  # a file from beside may speak of other images
                     finds.append(Find(file, reading, record, image or self._written_out(record)))
             self.classes |= dict.fromkeys(reading.classes if len(finds) > before else ())
         for file in used:
@@ -167,7 +170,7 @@ class Survey:
         return {key: split for key, split in named.items() if split}
 
     def _is_mask(self, file: Path) -> bool:
-        return file.suffix.lower() == ".png" and png.recognises(file, None, self.around)
+        return file.parts[-1][-4:].lower() == ".png" and png.recognises(file, None, self.around)
 
     def _near(self, named: list[Path]) -> list[Path]:
         roots = {
@@ -205,6 +208,8 @@ def _blanks_among_predictions(finds: list[Find]) -> list[Find]:
     def home(find: Find) -> Path:
         return find.file.parent if find.reading.one_image else find.file
 
+    if all(find.record.labels.objects for find in finds):
+        return finds
     guessed = {home(find) for find in finds if find.record.predicted}
     guessed -= {home(find) for find in finds if guessed and find.record.labels.objects and not find.record.predicted}
     return [
@@ -221,7 +226,7 @@ def _masks_joined(finds: list[Find]) -> list[Find]:
     def key(find: Find) -> tuple[Path, str]:
         return find.file.parent.parent, find.file.stem
 
-    masks = {key(find): find for find in finds if find.file.suffix.lower() == ".png"}
+    masks = {key(find): find for find in finds if find.file.parts[-1][-4:].lower() == ".png"}
     if not masks:
         return finds
     boxed = {
