@@ -115,7 +115,7 @@ def _opened(path: Path) -> Iterator[Any]:
     try:
         import rasterio
     except ImportError as error:
-        raise ImageError(f"{path}: an orthomosaic, which needs `pip install 'fieldpick[geo]'`.") from error
+        raise ImageError(f"{path}: an orthomosaic, which needs the extra `geo`. Run `pip install rasterio`.") from error
     try:
         with warnings.catch_warnings(action="ignore", category=rasterio.errors.NotGeoreferencedWarning):
             source = rasterio.open(path, driver="GTiff")  # other drivers can point at other files and hosts
