@@ -11,7 +11,8 @@ from fieldpick.features.cache import Cache
 from fieldpick.features.encoder import Encoder
 from fieldpick.features.reader import FeatureReader
 from fieldpick.hardware import choose_hardware
-from fieldpick.images.decode import decode, inspect
+from fieldpick.images.decode import decode
+from fieldpick.images.photo import inspect
 from fieldpick.images.views import whole
 from fieldpick.progress import SILENT
 

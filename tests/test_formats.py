@@ -17,7 +17,7 @@ from fieldpick import InputError, convert
 from fieldpick.files import write_whole
 from fieldpick.formats import Holds, Record
 from fieldpick.formats.registry import FORMATS, read_labels
-from fieldpick.images.decode import inspect
+from fieldpick.images.photo import inspect
 from fieldpick.labels import Annotation, Box, ImageLabels, Polygon, Stroke, bounds
 from fieldpick.labels.raster import Cutout, to_bitmap
 from fieldpick.workflows.writing import write_set

@@ -11,8 +11,8 @@ from PIL import Image
 
 from fieldpick.errors import ImageError
 from fieldpick.images import ImageRef
-from fieldpick.images.decode import decode, inspect, portable_copy
-from fieldpick.images.photo import header
+from fieldpick.images.decode import decode, portable_copy
+from fieldpick.images.photo import header, inspect
 from fieldpick.images.views import TILE, render, tiles, varied, whole
 
 

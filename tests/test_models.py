@@ -10,7 +10,7 @@ from fieldpick import InputError
 from fieldpick.features.encoder import Encoder
 from fieldpick.features.reader import FeatureReader
 from fieldpick.hardware import choose_hardware
-from fieldpick.images.decode import inspect
+from fieldpick.images.photo import inspect
 from fieldpick.images.views import tiles, whole
 from fieldpick.labels import CONFIDENT, Annotation, Box, ImageLabels
 from fieldpick.labels.raster import Cutout, rasterise, to_bitmap

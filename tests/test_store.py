@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fieldpick import InputError, Project
-from fieldpick.images.decode import inspect
+from fieldpick.images.photo import inspect
 from fieldpick.labels import ImageLabels, Stroke
 from fieldpick.store import STORE_FILE, Store
 from fieldpick.store.codec import decode, encode

@@ -19,7 +19,7 @@ from fieldpick.labels import Bitmap, Box, Polygon, points
 from fieldpick.labels.raster import Cutout, bitmap_pixels, to_bitmap
 
 _FARTHEST = 1_000_000  # pixels; no image reaches this far
-_DEEPEST = 32
+DEEPEST = 32
 MALFORMED = KeyError, ValueError, TypeError, IndexError, AttributeError, OSError, OverflowError, SyntaxError, zlib.error
 
 
@@ -84,8 +84,8 @@ def others(entry: dict[str, Any], known: set[str]) -> dict[str, Any]:
 
 
 def shallow(value: Any, depth: int = 0) -> Any:
-    if depth > _DEEPEST:
-        raise ValueError(f"it is nested over {_DEEPEST} levels deep")
+    if depth > DEEPEST:
+        raise ValueError(f"it is nested over {DEEPEST} levels deep")
     for inner in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
         shallow(inner, depth + 1)
     return value

@@ -14,10 +14,10 @@ from defusedxml.ElementTree import iterparse
 
 from fieldpick.errors import InputError
 from fieldpick.files import read_text
+from fieldpick.formats.fields import DEEPEST
 from fieldpick.formats.marks import as_text
 
 _MOST_BYTES = 10**9
-_DEEPEST = 32
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]")
 
 
@@ -78,7 +78,7 @@ def _xml(path: Path) -> Element:
     with path.open("rb") as file:
         for event, element in iterparse(file, ("start", "end")):  # noqa: B007 (the last to end is the root)
             depth += 1 if event == "start" else -1
-            if depth > _DEEPEST:
+            if depth > DEEPEST:
                 raise RecursionError
     return element
 
@@ -101,5 +101,5 @@ def xml_text(root: Element) -> str:
     return '<?xml version="1.0" encoding="utf-8"?>\n' + _NOT_IN_XML.sub("?", tostring(root, "unicode")) + "\n"
 
 
-def number(value: float, decimals: int = 4) -> str:
-    return f"{value:.{decimals}f}".rstrip("0").rstrip(".")
+def number(value: float) -> str:
+    return f"{value:.4f}".rstrip("0").rstrip(".")

@@ -93,17 +93,18 @@ def _polygon(words: list[str], width: float, height: float) -> Polygon:
 def write(records: Iterable[Record], classes: Sequence[str], notes: list[str]) -> Files:
     records, ids = list(records), {name: index for index, name in enumerate(classes)}
     boxes = [isinstance(one.parts[0], Box) for record in records for one in record.labels.objects]
+    geometry = _box if all(boxes) else _outline
     if any(boxes) and not all(boxes):
         notes.append(
             f"{sum(boxes):,} objects have only a box. YOLO takes one kind of row, so they became rectangular polygons."
         )
     for record in records:
-        rows, labels = [], record.labels
+        rows, labels, predicted = [], record.labels, record.predicted
         for one in labels.objects:
-            values = _box(one, labels) if all(boxes) else _outline(one, labels)
+            values = geometry(one, labels)
             shares = [
                 *map(truediv, values, cycle((labels.width, labels.height))),
-                *[one.score] * (record.predicted and one.score is not None),
+                *[one.score] * (predicted and one.score is not None),
             ]
             if values:
                 rows.append(

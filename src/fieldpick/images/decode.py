@@ -11,11 +11,6 @@ from fieldpick.images import VIDEO_SUFFIXES, Frame, ImageRef, Inspection, Sampli
 from fieldpick.progress import SILENT, Progress
 
 
-def inspect(path: Path) -> Inspection:
-    """Identify a photo and prove that all of it decodes."""
-    return photo.inspect(path)
-
-
 def cutter(path: Path, sampling: Sampling) -> Callable[[Path, Sampling, Progress], list[Inspection]] | None:
     """What cuts the file into images, unless it is a photo."""
     if path.suffix.lower() in VIDEO_SUFFIXES:
@@ -26,7 +21,7 @@ def cutter(path: Path, sampling: Sampling) -> Callable[[Path, Sampling, Progress
 def pieces(path: Path, sampling: Sampling, progress: Progress = SILENT) -> list[Inspection]:
     """Every image that a file holds."""
     cut = cutter(path, sampling)
-    return cut(path, sampling, progress) if cut else [inspect(path)]
+    return cut(path, sampling, progress) if cut else [photo.inspect(path)]
 
 
 def decode(image: ImageRef, scale: float = 1.0) -> np.ndarray:

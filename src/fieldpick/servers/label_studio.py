@@ -15,7 +15,6 @@ from fieldpick.errors import InputError
 from fieldpick.formats import Record
 from fieldpick.formats.fields import MALFORMED
 from fieldpick.formats.label_studio import MODEL_VERSION, ORIGIN, image_of, label_config, read_task, task_of
-from fieldpick.labels.moving import cropped
 from fieldpick.servers import contact
 from fieldpick.servers.contact import Contact, token_from
 
@@ -37,10 +36,6 @@ class LabelStudio:
             api.call("GET", "/api/projects/", params={"page_size": 1})["results"]
 
     def send(self, title: str, records: Sequence[Record], images: Sequence[Path], classes: Sequence[str]) -> str:
-        # It refuses the whole import if one pre-label reaches past its image.
-        records = [
-            replace(one, labels=cropped(one.labels, 0, 0, one.labels.width, one.labels.height)) for one in records
-        ]
         with self._session() as api:
             if project := self._project(api, title):
                 there = {task["data"].get(ORIGIN) for task in _tasks(api, project["id"], "task_only")}

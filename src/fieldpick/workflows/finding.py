@@ -8,7 +8,8 @@ from fieldpick.errors import ImageError, InputError
 from fieldpick.files import walk
 from fieldpick.images import IMAGE_SUFFIXES, VIDEO_SUFFIXES, Inspection, Sampling
 from fieldpick.images.ahead import ahead
-from fieldpick.images.decode import cutter, inspect, pieces
+from fieldpick.images.decode import cutter, pieces
+from fieldpick.images.photo import inspect
 from fieldpick.progress import Progress
 
 IMAGE_FOLDERS = ("images", "JPEGImages", "img")

@@ -46,7 +46,7 @@ def title(space: Workspace, batch: Sending, labeller: str) -> str:
 
 
 def as_sent(labels: ImageLabels, format: Format) -> ImageLabels:
-    """Pre-labels as the tool will hand them back if nobody touches them."""
+    """Pre-labels in shapes that the tool takes, and will not alter by itself."""
     # One polygon is easier to mend than a brush mask.
     if Holds.PARTS not in format.holds and Holds.POLYGONS in format.holds:
         objects = (
@@ -81,9 +81,11 @@ def send(space: Workspace, batch: Sending, notes: list[str]) -> Batch:
         outcomes[labeller] = write_set(
             write, format, space.progress.track(pairs, "Writing the batch", len(items)), classes
         )
-    if not folder.exists():
+    if folder.exists():
+        shutil.rmtree(unfinished)
+    else:
         _note_as_read(space, batch, unfinished)
-    shutil.rmtree(unfinished) if folder.exists() else unfinished.rename(folder)
+        unfinished.rename(folder)
 
     picked, places = [], []
     for labeller, items in shares.items():
@@ -92,9 +94,9 @@ def send(space: Workspace, batch: Sending, notes: list[str]) -> Batch:
         if batch.url:
             files = [own / format.place(record) for record in records]
             places.append(connect(batch.format, batch.url).send(title(space, batch, labeller), records, files, classes))
-        picked += [
-            _picked(entries[item.image_id], item, own / _label_file(outcome.files, format, item.stem)) for item in items
-        ]
+        by_stem = _label_files(outcome.files, format)
+        first = next(iter(by_stem.values()))  # the one file of a format that has one for the set
+        picked += [_picked(entries[item.image_id], item, own / by_stem.get(item.stem, first)) for item in items]
         notes += outcome.notes
     space.store.batches.mark_written(batch.id)
     opening = format.tool.opening if format.tool else f"edit the {batch.format} labels in {{folder}}"
@@ -114,12 +116,14 @@ def _write_into(folder: Path, name: str, content: bytes | str) -> None:
     write_whole(folder / name, content)
 
 
-def _label_file(files: Sequence[str], format: Format, stem: str) -> str:
-    candidates = [name for name in files if name.endswith(format.suffix)]
-    return next(
-        (name for name in candidates if stem in (own := PurePosixPath(name).stem, PurePosixPath(own).stem)),
-        candidates[0],
-    )
+def _label_files(files: Sequence[str], format: Format) -> dict[str, str]:
+    """By the stem of the image that each may be for: a.json and a.jpg.json are both a's."""
+    by_stem: dict[str, str] = {}
+    for name in (name for name in files if name.endswith(format.suffix)):
+        stem = PurePosixPath(name).stem
+        by_stem.setdefault(stem, name)
+        by_stem.setdefault(PurePosixPath(stem).stem, name)
+    return by_stem
 
 
 def _picked(entry: Entry, item: Item, file: Path) -> Picked:

@@ -50,7 +50,8 @@ def _settle(
     needed = shares or any(entry.split_by == "fieldpick" and entry.split in HELD_OUT for entry in entries)
     embeddings = space.reader.embeddings([entry.image for entry in entries]) if look and needed else None
     grouped = any(entry.group and not entry.split_by for entry in entries)
-    splits, blocks = (_assign_groups if grouped else assign)(entries, Likeness(entries, embeddings), shares, state)
+    likeness = Likeness(entries, embeddings)
+    splits, blocks = _assign_groups(entries, likeness, shares) if grouped else assign(entries, likeness, shares, state)
     with space.store.atomic():
         for entry, split, block in zip(entries, splits, blocks, strict=True):
             if not entry.split_by:
@@ -107,7 +108,7 @@ def assign(
 
 
 def _assign_groups(
-    entries: Sequence[Entry], likeness: Likeness, shares: Mapping[str, float], state: str | None = None
+    entries: Sequence[Entry], likeness: Likeness, shares: Mapping[str, float]
 ) -> tuple[list[str], np.ndarray]:
     """As `assign`, where new images have named groups. One that joins a group goes where that is."""
     splits = np.array([entry.split for entry in entries], "U4")
