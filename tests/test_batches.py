@@ -25,7 +25,7 @@ def prelabelled(trained, monkeypatch):
         guess = Annotation("crop", (Polygon((5.1, 5.2, 30.3, 6.4, 20.5, 30.6)),), 0.8)
         return (ImageLabels(image.width, image.height, (guess,)) for image in images)
 
-    monkeypatch.setattr("fieldpick.workflows.trained.predictions", predictions)
+    monkeypatch.setattr("fieldpick.workflows.guessing.predictions", predictions)
     return trained.pick(3, split="pool")
 
 

@@ -101,7 +101,7 @@ def test_tiles_cover_the_image_at_one_scale(width, height, span):
 def test_a_varied_view_puts_a_spot_where_its_matrix_says(variant):
     canvas = np.zeros((300, 400, 3), np.uint8)
     canvas[135:145, 215:225] = 255
-    view = varied(whole(ImageRef(Path("a"), "ab" * 16, 400, 300), 20), variant)
+    view = varied(whole(ImageRef(Path("a"), "ab" * 16, 400, 300), 20), variant, "any")
     rows, columns = np.nonzero(render(view, canvas).min(2) > 170)
     np.testing.assert_allclose([columns.mean() + 0.5, rows.mean() + 0.5], (view.matrix @ [220, 140, 1])[:2], atol=0.7)
 

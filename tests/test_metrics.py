@@ -99,7 +99,7 @@ def test_images_of_one_group_widen_the_interval():
 def test_mistakes_are_told_apart():
     truth = squares(("soy", 0, None), ("soy", 20, None), ("grass", 40, None))
     predicted = squares(("soy", 0, 0.9), ("soy", 20, 0.1), ("soy", 40, 0.8), ("grass", 70, 0.7))
-    found = find_mistakes(truth, predicted, match_image(truth, predicted))
+    found = find_mistakes(truth, predicted)
     assert (found.right, found.missed, found.false) == (
         [predicted.objects[0]],
         [truth.objects[1]],

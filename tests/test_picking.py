@@ -27,7 +27,7 @@ def evidence(count=60, rare=3, seed=0):
 @pytest.mark.parametrize("cold", [False, True], ids=["model", "no-model"])
 @pytest.mark.parametrize(("pool", "asked"), [(60, 10), (4, 10), (1, 1)])
 def test_every_strategy_picks_distinct_images_with_reasons_and_repeats_itself(name, cold, pool, asked):
-    given = replace(evidence(pool), candidates=None, certainties=None) if cold else evidence(pool)
+    given = replace(evidence(pool), candidates=None, doubts=None) if cold else evidence(pool)
     picks, again = (STRATEGIES[name].pick(given, asked, np.random.default_rng(1)) for _ in range(2))
     assert picks == again
     assert len({one.image for one in picks}) == len(picks) == min(pool, asked)
@@ -52,8 +52,15 @@ def test_the_cold_start_takes_one_of_each_kind():
     assert {kinds[one.image] for one in auto.pick(given, 4, rng)} == {0, 1, 2, 3}
 
 
+def test_a_model_that_scores_one_class_an_object_is_in_doubt_by_that_score():
+    found = Candidates(
+        np.arange(2), np.zeros(2, int), np.array([0.5, 0.99]), np.array([[0.5, 0], [0.99, 0]]), np.zeros((2, 2))
+    )
+    np.testing.assert_allclose(auto.object_weights(found) * 5, [1, 0.0808], atol=1e-3)
+
+
 def test_the_weight_is_entropy_over_objects_over_pool_images():
-    scores = np.array([[0.5, 0.5], [0.4, 0.4], [0.9, 0.0]])
+    scores = np.array([[0.5, 0.5], [0.4, 0.4], [1.0, 0.0]])
     found = Candidates(np.array([0, 0, 1]), np.array([0, 1, 0]), scores.max(1), scores, np.zeros((3, 2)))
     np.testing.assert_allclose(auto.object_weights(found), [1 / 2 / (3 + 2), 1 / 2 / (3 + 1), 0], atol=1e-4)
 
@@ -112,5 +119,5 @@ def test_maskal_with_one_class_weighs_it_against_background():
 
 
 def test_maskal_picks_the_least_certain_and_can_pick_an_image_with_no_detection():
-    picks = maskal.pick(Evidence(4, certainties=np.array([0.9, np.nan, 0.2, 0.7])), 3, np.random.default_rng(0))
+    picks = maskal.pick(Evidence(4, doubts=1 - np.array([0.9, np.nan, 0.2, 0.7])), 3, np.random.default_rng(0))
     assert [one.image for one in picks] == [2, 1, 3] and "finds nothing" in picks[1].reason

@@ -2,7 +2,8 @@
 
 from fieldpick.conversion import convert
 from fieldpick.errors import FieldpickError, InputError
+from fieldpick.options import Recipe, Uncertainty
 from fieldpick.progress import Progress
 from fieldpick.project import Project
 
-__all__ = ["FieldpickError", "InputError", "Progress", "Project", "convert"]
+__all__ = ["FieldpickError", "InputError", "Progress", "Project", "Recipe", "Uncertainty", "convert"]

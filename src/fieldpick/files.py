@@ -70,3 +70,8 @@ def read_text(path: Path) -> str:
     return str(from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best() or "").lstrip(
         "\ufeff"
     )
+
+
+def spreadsheet_text(text: str) -> str:
+    """For a cell of a CSV file, where a spreadsheet would run what looks like a formula."""
+    return "'" * text.startswith(tuple("=+-@\t\r")) + text

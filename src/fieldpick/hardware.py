@@ -2,11 +2,16 @@
 
 import ctypes
 import platform
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
+import numpy as np
 import torch
 
 from fieldpick.errors import InputError
+
+Network = TypeVar("Network", bound=torch.nn.Module)
 
 
 @dataclass(frozen=True)
@@ -16,6 +21,15 @@ class Hardware:
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)
+
+    def placed(self, network: Network) -> Network:
+        """On the device, ready to predict."""
+        return network.to(self.device).to(memory_format=torch.channels_last).eval()
+
+    def colours(self, pictures: Sequence[np.ndarray]) -> torch.Tensor:
+        """(B, 3, H, W) around zero, from uint8 pictures of one size."""
+        stacked = torch.from_numpy(np.stack(pictures)).to(self.device)
+        return stacked.to(self.dtype).sub_(128).mul_(1 / 64).permute(0, 3, 1, 2)
 
 
 def choose_hardware(device: str = "auto", precision: str = "auto") -> Hardware:

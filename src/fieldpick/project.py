@@ -13,13 +13,29 @@ from fieldpick.arguments import PathLike, check_choice, check_seed, check_traini
 from fieldpick.errors import InputError
 from fieldpick.files import PROJECT_FILE
 from fieldpick.labels import CONFIDENT, IGNORE_LABEL, ImageLabels
+from fieldpick.options import Recipe, Uncertainty
 from fieldpick.progress import SILENT, Progress
-from fieldpick.results import Added, Batch, Cancelled, Collected, Evaluation, Split, Status, Training, Undone, Written
+from fieldpick.results import (
+    Added,
+    Batch,
+    Cancelled,
+    Collected,
+    Evaluation,
+    PixelEvaluation,
+    Split,
+    Stability,
+    Status,
+    Training,
+    Undone,
+    Written,
+)
 from fieldpick.settings import Settings
 from fieldpick.store import STORE_FILE, Store
 from fieldpick.workflows.classes import declare, rename_classes
 from fieldpick.workflows.status import status
 from fieldpick.workflows.workspace import Workspace
+
+_USUAL, _PLAIN = Uncertainty(), Recipe()
 
 
 class Project:
@@ -149,16 +165,24 @@ class Project:
         within: PathLike | Sequence[PathLike] = (),
         split: str | None = None,
         seed: int = 0,
+        model: object = None,
+        rename: Mapping[str, str] | None = None,
+        uncertainty: Uncertainty = _USUAL,
     ) -> Batch:
-        """Write a batch of the images most worth labelling, pre-labelled once there is a model."""
-        from fieldpick.workflows.picking import Request, pick
+        """Write a batch of the images most worth labelling, pre-labelled once there is a model.
+
+        A `model` from elsewhere is remembered, and used until the project's own beats it.
+        """
+        from fieldpick.workflows.picking import Request, adopt, pick
 
         check_seed(seed)
         check_choice("split", split, "pool", "val", "test")
-        request = Request(count, strategy, to, split, seed, url, many(labellers), many(within))
+        request = Request(
+            count, strategy, to, split, seed, url, many(labellers), many(within), uncertainty, model, rename or {}
+        )
         request.check(self._space)
         with self._space.exclusive():
-            batch = pick(self._space, request)
+            batch = pick(self._space, request, adopt(self._space, request))
         if batch.batch is None:
             raise InputError(
                 f"No unlabelled {split or 'pool'} image is left to pick. "
@@ -190,21 +214,34 @@ class Project:
         with self._space.exclusive():
             return cancel(self._space, batch)
 
-    def train(self, *, model: str = "field", minutes: float | None = None, seed: int = 0) -> Training:
-        """Train on every label in the pool, starting from the last model."""
+    def train(
+        self,
+        *,
+        model: str | None = None,
+        minutes: float | None = None,
+        seed: int = 0,
+        recipe: Recipe = _PLAIN,
+        start_from: PathLike | None = None,
+    ) -> Training:
+        """Train on every label in the pool, starting from the last model, or from another project's."""
         started = time.monotonic()
         check_training(minutes, seed)
-        from fieldpick.workflows.training import train
+        from fieldpick.workflows.training import Course, train
 
+        course = Course(model, minutes, seed, recipe, Path(start_from).expanduser().resolve() if start_from else None)
         with self._space.exclusive():
-            return train(self._space, model, minutes, seed, started)
+            return train(self._space, course, started)
 
-    def evaluate(self, split: str = "val", *, model: PathLike | None = None) -> Evaluation:
-        """Score the latest model, or the one in the file `model`."""
+    def evaluate(
+        self, split: str = "val", *, model: object = None, rename: Mapping[str, str] | None = None
+    ) -> Evaluation | PixelEvaluation:
+        """Score and time the latest model, or any other."""
         check_choice("split", split, "val", "test")
-        from fieldpick.workflows.evaluating import evaluate
+        from fieldpick.workflows.evaluating import evaluate, require_labels
+        from fieldpick.workflows.opening import open_model
 
-        return evaluate(self._space, split, model)
+        require_labels(self._space, split)
+        return evaluate(self._space, split, open_model(self._space, model, rename), timed=True)
 
     def next(
         self,
@@ -220,22 +257,24 @@ class Project:
         accept_unchanged: bool = False,
         new_classes: Sequence[str] = (),
         rename: Mapping[str, str] | None = None,
+        model: object = None,
+        recipe: Recipe = _PLAIN,
+        uncertainty: Uncertainty = _USUAL,
     ) -> Batch:
-        """One round: collect, train if there are new labels, evaluate, and pick."""
-        from fieldpick.workflows.picking import Request, pick
+        """One round: collect, train if there are new labels, evaluate, and pick.
+
+        `model` is the kind to train, or a model from elsewhere to pick and pre-label with meanwhile.
+        """
+        from fieldpick.workflows.picking import Request
+        from fieldpick.workflows.rounds import one_round
 
         check_training(minutes, seed)
-        request = Request(count, strategy, to, None, seed, url, many(labellers), many(within))
+        request = Request(
+            count, strategy, to, None, seed, url, many(labellers), many(within), uncertainty, model, rename or {}
+        )
         request.check(self._space)
-        labels, training, evaluation = self._space.store.labels, None, None
         with self._space.exclusive():
-            collected = self.collect(accept_unchanged=accept_unchanged, new_classes=new_classes, rename=rename)
-            if self._space.settings.task == "instance" and self._space.store.has_new_labels():
-                training = self.train(minutes=minutes, seed=seed)
-            if self._space.store.rounds.last() and labels.has_objects("val"):
-                evaluation = self.evaluate()
-            batch = pick(self._space, request)
-        return replace(batch, collected=collected, training=training, evaluation=evaluation)
+            return one_round(self._space, request, minutes, recipe, accept_unchanged, many(new_classes))
 
     def predict(
         self,
@@ -245,7 +284,9 @@ class Project:
         to: str = "labelme",
         min_score: float = CONFIDENT,
         overlays: bool = False,
-        model: PathLike | None = None,
+        model: object = None,
+        rename: Mapping[str, str] | None = None,
+        passes: int = _USUAL.passes,
         every: float = 1.0,
         window: int | None = None,
         bands: Sequence[int | str] = (),
@@ -255,10 +296,25 @@ class Project:
 
         if not 0 <= min_score <= 1:
             raise InputError(f"The lowest certainty to keep is {min_score}; it must be from 0 to 1.")
+        if passes:
+            Uncertainty(passes)
         found = existing(many(paths))
         from fieldpick.workflows.predicting import predict
 
-        return predict(self._space, found, out, to, min_score, overlays, model, sampling(every, window, bands))
+        return predict(
+            self._space, found, out, to, min_score, overlays, passes, model, rename, sampling(every, window, bands)
+        )
+
+    def stability(
+        self, images: int = 20, *, model: object = None, uncertainty: Uncertainty = _USUAL, seed: int = 0
+    ) -> Stability:
+        """Check, on a draw of `images`, how many passes with dropout give a stable certainty."""
+        check_seed(seed)
+        if images < 3:
+            raise InputError(f"Cannot rank {images} images. Ask for 3 or more.")
+        from fieldpick.workflows.stability import stability
+
+        return stability(self._space, images, model, uncertainty, seed)
 
     def export(self, dest: PathLike, to: str = "coco", *, images: bool = True) -> Written:
         """Write the labelled images and their labels. Unlabelled images are never exported."""

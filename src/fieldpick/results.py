@@ -1,9 +1,12 @@
 """What the API returns. `--json` prints the same fields under the same names."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 Interval = tuple[float, float]
+METRICS = {"instance": "mask AP", "boxes": "box AP", "semantic": "mIoU"}  # by task
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,7 @@ class ClassScore:
 
 @dataclass(frozen=True)
 class Evaluation:
-    """COCO mask AP from 0 to 100, with 95% intervals from resampling groups of images."""
+    """COCO AP of masks or boxes, from 0 to 100, with 95% intervals from resampling groups of images."""
 
     split: str
     images: int
@@ -80,6 +83,68 @@ class Evaluation:
     interval: Interval | None  # None with a single group
     interval50: Interval | None
     per_class: dict[str, ClassScore]
+    notes: list[str]
+    metric: str = METRICS["instance"]
+    model: str = ""
+    images_per_second: float | None = None  # on images not seen before, from the file to the objects
+
+    @property
+    def score(self) -> float:
+        return self.ap
+
+
+@dataclass(frozen=True)
+class PixelScore:
+    pixels: int
+    images: int
+    measured: bool  # whether it is on enough images for the scores to mean much
+    iou: float | None  # None with no pixel at all
+    precision: float | None
+    recall: float | None
+    interval: Interval | None
+
+
+@dataclass(frozen=True)
+class PixelEvaluation:
+    """Scores of class maps from 0 to 100. Means are over the classes that the labels hold, background included."""
+
+    split: str
+    images: int
+    miou: float
+    interval: Interval | None
+    accuracy: float  # of all pixels
+    precision: float
+    recall: float
+    per_class: dict[str, PixelScore]
+    confusion: dict[str, dict[str, int]]  # pixels by true class, then predicted class
+    notes: list[str]
+    metric: str = METRICS["semantic"]
+    model: str = ""
+    images_per_second: float | None = None
+
+    @property
+    def score(self) -> float:
+        return self.miou
+
+
+def headline(scores: Mapping[str, Any]) -> float:
+    """The AP or the IoU among the fields of any evaluation, or of one of its classes."""
+    return next(scores[key] for key in ("ap", "miou", "iou") if key in scores)
+
+
+@dataclass(frozen=True)
+class Wobble:
+    difference: float  # the mean distance of an image's value from the reference's
+    agreement: float  # the rank correlation of the two
+
+
+@dataclass(frozen=True)
+class Stability:
+    measure: str
+    images: int
+    reference: int  # passes
+    passes: dict[int, Wobble]
+    enough: int | None  # the fewest passes from which the agreement stays at 0.95 or more
     notes: list[str]
 
 
@@ -108,7 +173,7 @@ class Batch:
     # What `next` did before it picked.
     collected: Collected | None = None
     training: Training | None = None
-    evaluation: Evaluation | None = None
+    evaluation: Evaluation | PixelEvaluation | None = None
 
 
 @dataclass(frozen=True)
@@ -134,6 +199,8 @@ class Status:
     next: str  # the command to type
     advice: str
     leaks: list[str]  # in a split that the user brought
+    miou: float | None = None  # in place of `ap`, for semantic
+    brought: str | None = None  # the user's model, while it picks and pre-labels
 
 
 @dataclass(frozen=True)
@@ -143,3 +210,5 @@ class Comparison:
     labels: list[int]
     ap: dict[str, list[float]]  # by strategy, at each number of labels
     ap50: dict[str, list[float]]
+    miou: dict[str, list[float]]  # in place of those two, for semantic
+    metric: str

@@ -27,6 +27,7 @@ def app(call: Call, folder: str | None) -> None:
 @app.command()
 @option("--data", metavar="PATH", help="A labelled set to use in place of the drawn field.")
 @option("--out", metavar="DIR", default="fieldpick-demo", show_default=True, help="For its projects and report.")
+@options.task
 @option("--minutes", type=float, help="Time to train in each of its six rounds.")
 @options.seed
 @options.encoder
@@ -43,7 +44,7 @@ def demo(call: Call, **given: Any) -> None:
 
 @app.command()
 @argument("folder", metavar="DIR")
-@option("--task", default="instance", help="What is labelled: instance, semantic or boxes.")
+@options.task
 @option("--classes", metavar="A,B", callback=options.listed, help="Default: those of the first labels.")
 @options.encoder
 @pass_obj
@@ -92,6 +93,9 @@ def status(call: Call) -> None:
 @options.within
 @option("--split", help="val or test: draw from that split. pool: leave val images out.")
 @options.seed
+@options.model
+@options.rename
+@options.uncertainty
 @pass_obj
 def pick(call: Call, **given: Any) -> None:
     """Write a batch of the images most worth labelling."""
@@ -130,9 +134,11 @@ def cancel(call: Call, batch: int | None) -> None:
 
 
 @app.command()
-@option("--model", default="field", help="The kind of model: field.")
+@option("--model", help="field, maskrcnn or fchardnet. Default: that of the last round, or field.")
 @options.minutes
 @options.seed
+@option("--start-from", metavar="PROJECT|FILE", help="Begin with another project's model.")
+@options.recipe
 @pass_obj
 def train(call: Call, **given: Any) -> None:
     """Train on the labels so far."""
@@ -152,6 +158,9 @@ def train(call: Call, **given: Any) -> None:
 @options.unchanged
 @options.new_classes
 @options.rename
+@options.model
+@options.recipe
+@options.uncertainty
 @pass_obj
 def next_round(call: Call, **given: Any) -> None:
     """Collect, train, evaluate, and pick a new batch."""
@@ -161,10 +170,11 @@ def next_round(call: Call, **given: Any) -> None:
 
 @app.command()
 @option("--split", default="val", show_default=True, help="val or test.")
-@options.model_file
+@options.model
+@options.rename
 @pass_obj
 def evaluate(call: Call, **given: Any) -> None:
-    """Score a model on held-out labels."""
+    """Score and time a model on held-out labels."""
     result = call.project().evaluate(**given)
     call.show(result, wording.evaluated(result))
 
@@ -177,13 +187,27 @@ def evaluate(call: Call, **given: Any) -> None:
 @options.window
 @options.bands
 @option("--min-score", default=CONFIDENT, show_default=True, help="The lowest certainty to keep.")
+@option("--passes", default=20, show_default=True, help="Passes with dropout, for the certainties; 0 for none.")
 @option("--overlays", is_flag=True, help="Also draw the objects on copies of the images.")
-@options.model_file
+@options.model
+@options.rename
 @pass_obj
 def predict(call: Call, **given: Any) -> None:
-    """Find objects in any images."""
+    """Find objects, or name pixels, in any images."""
     result = call.project().predict(**given)
     call.show(result, wording.written(result))
+
+
+@app.command()
+@option("--images", default=20, show_default=True, help="How many to draw from the pool.")
+@options.model
+@options.scoring
+@options.seed
+@pass_obj
+def stability(call: Call, **given: Any) -> None:
+    """Check how many passes give a stable certainty."""
+    result = call.project().stability(**given)
+    call.show(result, wording.stability(result))
 
 
 @app.command()

@@ -6,13 +6,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from fieldpick.results import (
+    METRICS,
     Added,
     Batch,
     Collected,
     Comparison,
     Evaluation,
     Interval,
+    PixelEvaluation,
     Split,
+    Stability,
     Status,
     Training,
     Written,
@@ -63,9 +66,17 @@ def trained(result: Training) -> Iterator[str]:
     yield from result.notes
 
 
-def evaluated(result: Evaluation) -> Iterator[str]:
+def evaluated(result: Evaluation | PixelEvaluation) -> Iterator[str]:
+    yield from _object_scores(result) if isinstance(result, Evaluation) else _pixel_scores(result)
+    if result.images_per_second:
+        yield f"{result.model} takes {result.images_per_second:.3g} new images a second here."
+    yield from result.notes
+
+
+def _object_scores(result: Evaluation) -> Iterator[str]:
     yield (
-        f"Mask AP {_score(result.ap, result.interval)}, AP50 {_score(result.ap50, result.interval50)} "
+        f"{_capital(result.metric)} {_score(result.ap, result.interval)}, "
+        f"AP50 {_score(result.ap50, result.interval50)} "
         f"on {counted(result.images, f'{result.split} image')} with {counted(result.objects, 'object')}."
     )
     rows = [("class", "objects", "AP (95% interval)", "AP50")]
@@ -73,6 +84,37 @@ def evaluated(result: Evaluation) -> Iterator[str]:
         scores = (_score(one.ap, one.interval), _score(one.ap50)) if one.measured else ("not measured yet", "")
         rows.append((name, f"{one.objects:,}", *scores))
     yield from _table(rows)
+
+
+def _pixel_scores(result: PixelEvaluation) -> Iterator[str]:
+    yield (
+        f"mIoU {_score(result.miou, result.interval)}, pixel accuracy {_score(result.accuracy)}, precision "
+        f"{_score(result.precision)}, recall {_score(result.recall)} "
+        f"on {counted(result.images, f'{result.split} image')}."
+    )
+    rows: list[tuple[str, ...]] = [
+        ("class", "images", "IoU (95% interval)", "precision", "recall", "most often taken for")
+    ]
+    for name, one in result.per_class.items():
+        count, other = max(
+            ((n, other) for other, n in result.confusion[name].items() if other != name), default=(0, "")
+        )
+        scores: tuple[str, ...] = "not measured yet", "", "", ""
+        if one.measured:
+            mistaken = f"{other} ({count / one.pixels:.1%})" if count else ""
+            scores = _score(one.iou, one.interval), _score(one.precision), _score(one.recall), mistaken
+        rows.append((name, f"{one.images:,}", *scores))
+    yield from _table(rows)
+
+
+def stability(result: Stability) -> Iterator[str]:
+    yield f"The {result.measure} of {counted(result.images, 'image')}, against that from {result.reference} passes:"
+    rows = [(str(count), f"{one.difference:.2g}", f"{one.agreement:.2f}") for count, one in result.passes.items()]
+    yield from _table([("passes", "mean difference", "rank correlation"), *rows])
+    if result.enough:
+        yield f"From {result.enough} passes on, the images keep their order (0.95 or more)."
+    else:
+        yield f"Even {max(result.passes)} passes leave the images' order in doubt: use more, or --strategy auto."
     yield from result.notes
 
 
@@ -135,10 +177,15 @@ def status(result: Status, command: str) -> Iterator[str]:
     ]
     yield from _table([("images", *result.images), *rows])
     if result.objects:
-        yield "Objects: " + ", ".join(f"{name} {count:,}" for name, count in result.objects.items())
+        yield ("Regions: " if result.task == "semantic" else "Objects: ") + ", ".join(
+            f"{name} {count:,}" for name, count in result.objects.items()
+        )
     if result.rounds:
-        score = "" if result.ap is None else f"; mask AP {result.ap:.1f}, AP50 {result.ap50:.1f} on val"
+        score = "" if result.ap is None else f"; {METRICS[result.task]} {result.ap:.1f}, AP50 {result.ap50:.1f} on val"
+        score += "" if result.miou is None else f"; mIoU {result.miou:.1f} on val"
         yield f"Model: round {result.rounds}{score}"
+    if result.brought:
+        yield f"Picking and pre-labelling with {result.brought}, until the project's model beats it"
     yield from (f"Out: {counted(count, 'image')} in {short(folder)}" for folder, count in result.batches.items())
     yield from (f"Leak: {leak}" for leak in result.leaks)
     yield f"Next: {result.next.replace('fieldpick', command, 1)}"
@@ -146,14 +193,20 @@ def status(result: Status, command: str) -> Iterator[str]:
 
 
 def compared(result: Comparison) -> Iterator[str]:
-    yield "Mask AP (AP50) on held-out images" + (" of a drawn field, not photographs:" if result.drawn else ":")
+    where = " of a drawn field, not photographs:" if result.drawn else ":"
+    yield f"{_capital(result.metric)}{' (AP50)' * bool(result.ap)} on held-out images{where}"
     rows = [
         (name, *(f"{ap:.1f} ({ap50:.1f})" for ap, ap50 in zip(scores, result.ap50[name], strict=True)))
         for name, scores in result.ap.items()
     ]
+    rows += [(name, *map(_score, scores)) for name, scores in result.miou.items()]
     yield from _table([("labels", *map(str, result.labels)), *rows])
     yield "This is one run of each; another seed moves the scores by a few points."
     yield f"Report: {short(result.path)}"
+
+
+def _capital(metric: str) -> str:
+    return metric[0].upper() + metric[1:] if metric.endswith("AP") else metric
 
 
 def _score(value: float | None, interval: Interval | None = None) -> str:

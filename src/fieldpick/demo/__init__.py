@@ -5,11 +5,11 @@ from pathlib import Path
 
 from fieldpick.arguments import check_training
 from fieldpick.demo.field import draw_field
-from fieldpick.errors import InputError
+from fieldpick.errors import InputError, choose
 from fieldpick.progress import SILENT, Progress
 from fieldpick.project import Project
 from fieldpick.report import write_report
-from fieldpick.results import Comparison
+from fieldpick.results import METRICS, Comparison
 from fieldpick.workflows import splits
 from fieldpick.workflows.finding import existing
 from fieldpick.workflows.workspace import Workspace
@@ -22,6 +22,7 @@ def run_demo(
     out: str | Path = "fieldpick-demo",
     data: str | Path | None = None,
     *,
+    task: str = "instance",
     minutes: float | None = None,
     seed: int = 0,
     encoder: str | Path | None = None,
@@ -29,6 +30,7 @@ def run_demo(
 ) -> Comparison:
     """Three rounds of each strategy, with the same model and the same `minutes` of training a round."""
     check_training(minutes, seed)
+    metric = choose("task", task, METRICS)
     folder = Path(out).expanduser().resolve()
     sets = existing([data]) if data else [folder / "field"]
     _clear(folder)
@@ -38,7 +40,7 @@ def run_demo(
         draw_field(folder / "field" / "test", 40, 0.35, 2 * seed + 1)
 
     def new_project(name: str) -> Workspace:
-        Project.init(folder / name, encoder=encoder).close()
+        Project.init(folder / name, task, encoder=encoder).close()
         return Workspace(folder / name, progress)
 
     source = new_project("labels")
@@ -58,21 +60,21 @@ def run_demo(
     from fieldpick.workflows.replay import replay
 
     spaces = {strategy: new_project(strategy) for strategy in _STRATEGIES}
-    ap: dict[str, list[float]] = {strategy: [] for strategy in _STRATEGIES}
-    ap50: dict[str, list[float]] = {strategy: [] for strategy in _STRATEGIES}
+    keys = ("miou",) if task == "semantic" else ("ap", "ap50")
+    curves: dict[str, dict[str, list[float]]] = {"ap": {}, "ap50": {}, "miou": {}}
     for strategy, space in spaces.items():
         scores = replay(source, space, held_out, strategy, sizes, minutes or (0.5 if data else 0.25), seed)
         for size, score in zip(sizes, scores, strict=True):
-            ap[strategy].append(score.ap if score else 0.0)
-            ap50[strategy].append(score.ap50 if score else 0.0)
-            progress.say(f"{strategy}, {size} labels: mask AP {ap[strategy][-1]:.1f}")
+            for key in keys:
+                curves[key].setdefault(strategy, []).append(getattr(score, key, 0.0))
+            progress.say(f"{strategy}, {size} labels: {metric} {curves[keys[0]][strategy][-1]:.1f}")
     remark = f"A replay on {sets[0].name}, with its own labels in place of a person."
     if not data:
         remark = (
             "This field is drawn, not photographed. It shows how the loop works, and says nothing about real crops."
         )
     path = write_report(spaces["auto"], folder / "report.html", spaces, f"{remark} Each curve is one run.")
-    return Comparison(path, not data, sizes, ap, ap50)
+    return Comparison(path, not data, sizes, curves["ap"], curves["ap50"], curves["miou"], metric)
 
 
 def _clear(folder: Path) -> None:

@@ -29,7 +29,7 @@ class FeatureReader:
         self.encoder, self.progress, self.depth = encoder, progress, encoder.depth
         self._dense = Cache(folder / "features", int(budget * (1 - _EMBEDDING_SHARE)))
         self._short = Cache(folder / "embeddings", int(budget * _EMBEDDING_SHARE))
-        self._evict = True
+        self._evict, self._afresh = True, False
         self._dense.enforce_budget()
         self._short.enforce_budget()
 
@@ -39,7 +39,16 @@ class FeatureReader:
         return self._dense.budget // (self.depth + 4 + _JPEG_BYTES_PER_CELL)
 
     def has(self, view: View) -> bool:
-        return self._key(view) in self._dense
+        return not self._afresh and self._key(view) in self._dense
+
+    @contextmanager
+    def afresh(self) -> Iterator[None]:
+        """Meanwhile, encode every view, as if it had never been seen."""
+        self._afresh = True
+        try:
+            yield
+        finally:
+            self._afresh = False
 
     @contextmanager
     def in_passing(self) -> Iterator[None]:
@@ -86,7 +95,7 @@ class FeatureReader:
         looks = self._announced([views[row] for row in missing], "First look")
         with self.in_passing():
             for row, features in zip(missing, looks, strict=True):
-                table[row] = mean = (features.codes * features.steps).mean((0, 1)).astype(np.float16)
+                table[row] = mean = features.grid.mean((0, 1)).astype(np.float16)
                 self._short.put(self._key(views[row]), {"mean": mean})
         return table
 

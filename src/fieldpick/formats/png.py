@@ -12,13 +12,13 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from fieldpick.errors import InputError
 from fieldpick.formats import Files, Format, Holds, Reading, Record, Surroundings, voc
 from fieldpick.formats.fields import MALFORMED, class_name, reading
 from fieldpick.formats.surroundings import Table
 from fieldpick.images.photo import open_picture
-from fieldpick.labels import IGNORE_LABEL, MAX_PIXELS, Annotation, ImageLabels
-from fieldpick.labels.raster import Cutout, rasterise, to_bitmap
+from fieldpick.labels import IGNORE_LABEL, Annotation, ImageLabels
+from fieldpick.labels.classmap import painted
+from fieldpick.labels.raster import Cutout, to_bitmap
 
 _CLASSES, _OBJECTS = "SegmentationClass", "SegmentationObject"
 _MASK_FOLDER = re.compile(
@@ -174,7 +174,7 @@ _PALETTE = np.array([_colour(index) for index in range(256)], np.uint8)
 def write(records: Iterable[Record], classes: Sequence[str], notes: list[str], *, mode: str) -> Files:
     records, stems, hidden = list(records), defaultdict(list), 0
     # Class maps that name every pixel have no background, and keep their numbers.
-    full = all(record.labels.class_map and _painted(record.labels)[0].all() for record in records)
+    full = all(record.labels.class_map and painted(record.labels)[0].all() for record in records)
     used = (one.label for record in records for one in record.labels.targets)
     ids = {name: index for index, name in enumerate(dict.fromkeys([*_BACKGROUND[: not full], *classes, *used]))}
     if lost := sum(one.label in _BACKGROUND for record in records for one in record.labels.objects):
@@ -182,7 +182,7 @@ def write(records: Iterable[Record], classes: Sequence[str], notes: list[str], *
     if len(ids) > _IGNORED:
         notes.append(f"A mask has room for 254 classes. The last {len(ids) - _IGNORED:,} became regions to ignore.")
     for record in records:
-        (numbers, covered), stem = _painted(record.labels), PurePosixPath(record.image).stem
+        (numbers, covered), stem = painted(record.labels), PurePosixPath(record.image).stem
         kinds = np.array(
             [0, *(_IGNORED if one.ignore else min(ids[one.label], _IGNORED) for one in record.labels.objects)]
         )
@@ -199,23 +199,6 @@ def write(records: Iterable[Record], classes: Sequence[str], notes: list[str], *
         notes.append(f"{hidden:,} objects lost pixels to a smaller one on top: in a mask, a pixel has one owner.")
     yield from voc.image_sets("Segmentation", stems)
     yield "labelmap.txt", "".join(f"{name}:{','.join(map(str, _colour(index)))}::\n" for name, index in ids.items())
-
-
-def _painted(labels: ImageLabels) -> tuple[np.ndarray, int]:
-    """Each pixel's object, counted from 1, and how many objects lie partly under another."""
-    if labels.width * labels.height > MAX_PIXELS:
-        raise InputError(
-            f"A mask of {labels.width} x {labels.height} is over the limit of {MAX_PIXELS // 10**6} megapixels."
-        )
-    numbers = np.zeros((labels.height, labels.width), np.uint16)
-    areas = [np.count_nonzero(rasterise(one.parts, labels.width, labels.height).pixels) for one in labels.objects]
-    covered: set[int] = set()
-    for row in sorted(range(len(areas)), key=lambda row: -areas[row]):
-        left, top, pixels = rasterise(labels.objects[row].parts, labels.width, labels.height)
-        under = numbers[top : top + pixels.shape[0], left : left + pixels.shape[1]]
-        covered.update(np.flatnonzero(np.bincount(under[pixels])).tolist())
-        under[pixels] = row + 1
-    return numbers, len(covered - {0})
 
 
 def _png(values: np.ndarray, mode: str) -> bytes:

@@ -42,14 +42,15 @@ class Surroundings:
         self.roots: set[Path] = set()  # the folders that the user named
         self.size_of: Callable[[Path], tuple[int, int] | None] = lambda file: None  # of a label file's image
         # By a folder's parts, which are quicker to get and to compare than its path.
-        self._tables, self._markers = cache(self._table), cache(_is_unreviewed)
+        self._tables, self._markers = cache(self._table), cache(_marked)
         self._splits, self._folders = cache(_image_sets), cache(self._named_folders)
 
     def table(self, file: Path) -> Table | None:
         """The nearest class table beside or above a file."""
         return self._tables(file.parts[:-1])
 
-    def unreviewed(self, file: Path) -> bool:
+    def unreviewed(self, file: Path) -> Path | None:
+        """The folder of a batch, or of predictions, that a file lies in."""
         return self._markers(file.parts[:-1])
 
     def folders_of(self, file: Path) -> tuple[str, ...]:
@@ -79,9 +80,9 @@ class Surroundings:
         return None
 
 
-def _is_unreviewed(parts: tuple[str, ...]) -> bool:
+def _marked(parts: tuple[str, ...]) -> Path | None:
     folder = Path(*parts)
-    return any((place / UNREVIEWED).exists() for place in (folder, *folder.parents[:_LEVELS_UP]))
+    return next((place for place in (folder, *folder.parents[:_LEVELS_UP]) if (place / UNREVIEWED).exists()), None)
 
 
 def _image_sets(folder: Path) -> dict[str, str]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from fieldpick.errors import InputError
+from fieldpick.files import spreadsheet_text
 from fieldpick.formats import Files, Format, Holds, Reading, Record, Surroundings, Tool
 from fieldpick.formats.fields import coordinates, ellipse, paired, reading, sized_box
 from fieldpick.formats.marks import CURVES, REVIEWED, SKIP, Sheet, marked
@@ -25,7 +26,6 @@ _COLUMNS = [
     "region_shape_attributes",
     "region_attributes",
 ]
-_FORMULA_STARTS = tuple("=+-@")
 
 Entry = dict[str, Any]
 
@@ -56,7 +56,7 @@ def read_csv(path: Path, rows: list[list[str]], around: Surroundings) -> Reading
             name, size = cells["filename"], cells.get("file_size")
             if _COLUMNS[5] not in cells or (size and not size.lstrip("-").isdecimal()):
                 raise ValueError("it is no region's row")
-            name = name[1:] if name[:1] == "'" and name[1:].startswith(_FORMULA_STARTS) else name
+            name = name[1:] if name and spreadsheet_text(name[1:]) == name else name
             tags, shape, attributes = (json.loads(cells.get(key) or "{}") for key in (_COLUMNS[2], *_COLUMNS[5:]))
             entry = entries.setdefault(
                 (name, size and str(int(size))),
@@ -192,7 +192,7 @@ def write_csv(records: Iterable[Record], _classes: Sequence[str], _notes: list[s
     table = csv.writer(text, lineterminator="\n")
     table.writerow(_COLUMNS)
     for entry in map(_entry, records):
-        name = "'" * entry["filename"].startswith(_FORMULA_STARTS) + entry["filename"]  # or a spreadsheet would run it
+        name = spreadsheet_text(entry["filename"])
         regions: list[Entry] = entry["regions"] or [{"shape_attributes": {}, "region_attributes": {}}]
         for count, region in enumerate(regions):
             tags, shape, attributes = (

@@ -11,6 +11,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from fieldpick.images import ImageRef
 from fieldpick.images.decode import decode
+from fieldpick.images.views import warp
 from fieldpick.labels import Annotation
 from fieldpick.labels.raster import rasterise
 
@@ -22,6 +23,7 @@ class Mark(NamedTuple):
     annotation: Annotation
     colour: Colour
     caption: str = ""
+    filled: bool = False  # tinted, in place of outlined
 
 
 def class_colour(index: int) -> Colour:
@@ -34,16 +36,24 @@ def class_hex(index: int) -> str:
     return f"#{bytes(class_colour(index)).hex()}"
 
 
-def picture(image: ImageRef, marks: Sequence[Mark], side: int) -> bytes:
-    """A JPEG at most `side` pixels long."""
+def picture(image: ImageRef, marks: Sequence[Mark], side: int, heat: np.ndarray | None = None) -> bytes:
+    """A JPEG at most `side` pixels long. `heat` is a grid from 0 to 1, shown over the image in grey."""
     scale = min(1, side / max(image.width, image.height))
     size = max(1, round(image.width * scale)), max(1, round(image.height * scale))
     pixels = cv2.resize(decode(image, scale), size, interpolation=cv2.INTER_AREA)
+    if heat is not None:
+        levels = (cv2.resize(heat, size, interpolation=cv2.INTER_LINEAR).clip(0, 1) * 255).astype(np.uint8)
+        grey = cv2.cvtColor(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
+        pixels = cv2.addWeighted(grey, 0.3, cv2.applyColorMap(levels, cv2.COLORMAP_INFERNO)[..., ::-1].copy(), 0.85, 0)
     corners = []
     for mark in marks:
         mask = rasterise(mark.annotation.parts, image.width, image.height)
         corners.append((mask.left * scale, mask.top * scale))
-        if mask.pixels.size:
+        if mask.pixels.size and mark.filled:
+            placing = np.array([[scale, 0, mask.left * scale], [0, scale, mask.top * scale], [0, 0, 1.0]])
+            under = warp(mask.pixels.astype(np.uint8), placing, size, (0,), nearest=True) > 0
+            pixels[under] = pixels[under] * 0.4 + np.multiply(mark.colour, 0.6)
+        elif mask.pixels.size:
             rings, _ = cv2.findContours(
                 mask.pixels.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE, offset=mask[:2]
             )

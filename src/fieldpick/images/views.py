@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Literal, Protocol
 
 import cv2
 import numpy as np
@@ -15,6 +15,7 @@ TILE = 32  # cells along the side of a tile
 GLANCE = 20  # cells along an image's longer side at first look
 _OVERLAP = 6
 _GREY = (124, 116, 104)
+Turning = Literal["any", "quarters", "none"]  # boxes do not survive other angles, nor a horizon any
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +56,11 @@ class Features:
     pixels: np.ndarray  # (rows * CELL, columns * CELL, 3) uint8
     codes: np.ndarray  # (rows, columns, D) int8; times `steps`, the encoder's patch features
     steps: np.ndarray  # (rows, columns, 1) float32
+
+    @property
+    def grid(self) -> np.ndarray:
+        """(rows, columns, D) float32."""
+        return self.codes * self.steps
 
     def pooled(self, boxes: np.ndarray) -> np.ndarray:
         """(N, D) mean features under boxes given in view pixels."""
@@ -119,14 +125,15 @@ def some_tiles(image: ImageRef, span: int, most: int) -> list[View]:
     return [every[index] for index in sorted(rng.permutation(len(every))[:most])]
 
 
-def varied(view: View, variant: int) -> View:
+def varied(view: View, variant: int, turning: Turning) -> View:
     """Another look at the same window. It depends on nothing else, so its features can be cached."""
     rng = np.random.default_rng([int(view.image.digest[:12], 16), variant, *map(round, view.window)])
     left, top, right, bottom = view.window
     size = np.array([right - left, bottom - top])
     half = size / 2 * math.exp(rng.uniform(-0.25, 0.25))
     centre = (left, top) + size / 2 + rng.uniform(-1, 1, 2) * np.abs(size / 2 - half)
-    angle = 90 * rng.integers(4) + (rng.uniform(-45, 45) if rng.random() < 0.5 else 0)
+    quarters, rest = 90 * int(rng.integers(4)), rng.uniform(-45, 45) if rng.random() < 0.5 else 0.0
+    angle = {"any": quarters + rest, "quarters": quarters, "none": 0.0}[turning]
     gains = np.exp(rng.uniform(-0.2, 0.2) + rng.uniform(-0.05, 0.05, 3))
     return replace(
         view,
@@ -137,12 +144,15 @@ def varied(view: View, variant: int) -> View:
     )
 
 
-def warp(pixels: np.ndarray, matrix: np.ndarray, size: Sequence[int], fill: Sequence[int] | None) -> np.ndarray:
+def warp(
+    pixels: np.ndarray, matrix: np.ndarray, size: Sequence[int], fill: Sequence[int] | None, *, nearest: bool = False
+) -> np.ndarray:
     """Resample by a (3, 3) `matrix` on pixel edges. With no `fill` colour, the border repeats."""
     on_centres = matrix[:2].copy()
     on_centres[:, 2] += matrix[:2, :2].sum(1) / 2 - 0.5
     border = cv2.BORDER_REPLICATE if fill is None else cv2.BORDER_CONSTANT
-    return cv2.warpAffine(pixels, on_centres, size, borderMode=border, borderValue=fill or (0,))
+    flags = cv2.INTER_NEAREST if nearest else cv2.INTER_LINEAR
+    return cv2.warpAffine(pixels, on_centres, size, flags=flags, borderMode=border, borderValue=fill or (0,))
 
 
 def render(view: View, decoded: np.ndarray) -> np.ndarray:

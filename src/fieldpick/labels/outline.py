@@ -1,13 +1,18 @@
 """Masks as light polygons that a person can edit."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 
-from fieldpick.labels import Polygon
-from fieldpick.labels.raster import Cutout
+from fieldpick.labels import ImageLabels, Polygon
+from fieldpick.labels.classmap import painted
+from fieldpick.labels.raster import Cutout, rasterise
+from fieldpick.labels.tracing import bridged, trace
 
 _MOST_POINTS = 48
 _SMALLEST_PART = 0.1  # of the largest
+_SPECK = 3e-5  # of an image
 
 
 def outline(mask: Cutout) -> tuple[Polygon, ...]:
@@ -28,3 +33,25 @@ def outline(mask: Cutout) -> tuple[Polygon, ...]:
         xy = ((points.reshape(-1, 2) + 0.5) / zoom).clip(0, mask.pixels.shape[::-1]) + np.array(mask[:2])
         polygons.append(Polygon(tuple(xy.astype(float).round(1).ravel().tolist())))
     return tuple(polygons)
+
+
+def outlined_patches(labels: ImageLabels) -> ImageLabels:
+    """A class map as one polygon for each patch, without specks.
+
+    A hole stays only where it shows background: another class's patch is smaller, so it counts as lying on top.
+    """
+    size, bare = (labels.width, labels.height), Cutout(0, 0, painted(labels)[0] == 0)
+    smallest, tolerance, objects = max(6, _SPECK * size[0] * size[1]), max(0.8, max(size) / 1500), []
+
+    def shows_background(hole: np.ndarray) -> bool:
+        inside = rasterise((Polygon(tuple(hole.ravel().tolist())),), *size)
+        return int(np.count_nonzero(bare.within(*inside.edges) & inside.pixels)) >= smallest
+
+    for one in labels.objects:
+        for piece in trace(rasterise(one.parts, *size)):
+            if rings := [ring for ring in piece if cv2.contourArea(ring.astype(np.int32)) >= smallest]:
+                rings = [rings[0], *filter(shows_background, rings[1:])]
+                light = [cv2.approxPolyDP(ring.astype(np.int32), tolerance, True)[:, 0] for ring in rings]
+                if len(light[0]) >= 3:
+                    objects.append(replace(one, parts=(bridged([ring for ring in light if len(ring) >= 3]),)))
+    return replace(labels, objects=tuple(objects), class_map=False)

@@ -128,5 +128,13 @@ def mask_iou(first: list[Rle], second: list[Rle], crowd: list[bool] | None = Non
     return coco_mask.iou(first, second, crowd or [False] * len(second))
 
 
+def box_iou(first: np.ndarray, second: np.ndarray, crowd: list[bool] | None = None) -> np.ndarray:
+    """The same for (N, 4) and (M, 4) boxes given by their edges."""
+    sized = [np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]).astype(float) for boxes in (first, second)]
+    if not len(first) or not len(second):
+        return np.zeros((len(first), len(second)))
+    return coco_mask.iou(*sized, crowd or [False] * len(second))
+
+
 def _decode(rle: Rle) -> np.ndarray:
     return coco_mask.decode([rle])[..., 0].view(bool)

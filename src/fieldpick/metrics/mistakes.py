@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from fieldpick.labels import CONFIDENT, Annotation, ImageLabels
-from fieldpick.labels.raster import image_rle, mask_iou
-from fieldpick.metrics.precision import Matching
+from fieldpick.metrics.precision import match_image, overlaps_of
 
 
 @dataclass(frozen=True)
@@ -21,17 +20,16 @@ class Mistakes:
         return sum((one.score or 1) / max(objects.get(one.label, 0), 10) for one in wrong)
 
 
-def find_mistakes(truth: ImageLabels, predicted: ImageLabels, matchings: Mapping[str, Matching]) -> Mistakes:
+def find_mistakes(truth: ImageLabels, predicted: ImageLabels, *, boxes: bool = False) -> Mistakes:
     """Among the predictions that `predict` would keep, at an IoU of 0.5."""
     right, missed, false, confused = [], [], [], []
-    for one in matchings.values():
+    for one in match_image(truth, predicted, boxes=boxes).values():
         sure = one.scores >= CONFIDENT
         hits = one.found[0] >= 0
         right += [predicted.objects[row] for row in one.predictions[sure & hits]]
         false += [predicted.objects[row] for row in one.predictions[sure & ~hits & ~one.excused[0]]]
         missed += [truth.objects[row] for row in one.objects if row not in one.found[0, sure]]
-    masks = [[image_rle(one.parts, truth.width, truth.height) for one in side] for side in (false, missed)]
-    overlaps = mask_iou(masks[0], masks[1])
+    overlaps = overlaps_of(false, missed, truth.width, truth.height, boxes=boxes)
     explained: dict[int, int] = {}
     for row, column in zip(*(overlaps > 0.5).nonzero(), strict=True):
         if row not in explained and column not in explained.values() and false[row].label != missed[column].label:

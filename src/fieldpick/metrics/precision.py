@@ -1,12 +1,12 @@
 """COCO average precision, matched image by image so that intervals and mistakes come from the same pass."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 
-from fieldpick.labels import IGNORE_LABEL, ImageLabels
-from fieldpick.labels.raster import image_rle, mask_iou
+from fieldpick.labels import IGNORE_LABEL, Annotation, ImageLabels, bounds
+from fieldpick.labels.raster import box_iou, image_rle, mask_iou
 
 THRESHOLDS = np.linspace(0.5, 0.95, 10)
 _RECALLS = np.linspace(0, 1, 101)
@@ -24,11 +24,20 @@ class Matching:
     excused: np.ndarray  # (thresholds, P) bool: it lies on a crowd or an ignored region
 
 
-def match_image(truth: ImageLabels, predicted: ImageLabels) -> dict[str, Matching]:
+def overlaps_of(
+    first: Sequence[Annotation], second: Sequence[Annotation], width: int, height: int, *, boxes: bool
+) -> np.ndarray:
+    """IoU of their masks or of their boxes. With a region to ignore, it is the share of the first that lies inside."""
+    crowd = [one.ignore for one in second]
+    if boxes:
+        edges = (np.reshape([astuple(bounds(*one.parts)) for one in side], (-1, 4)) for side in (first, second))
+        return box_iou(next(edges), next(edges), crowd)
+    masks = ([image_rle(one.parts, width, height) for one in side] for side in (first, second))
+    return mask_iou(next(masks), next(masks), crowd)
+
+
+def match_image(truth: ImageLabels, predicted: ImageLabels, *, boxes: bool = False) -> dict[str, Matching]:
     """By class, which prediction answers for which labelled object."""
-    true_masks, masks = (
-        [image_rle(one.parts, truth.width, truth.height) for one in labels.objects] for labels in (truth, predicted)
-    )
     matchings = {}
     for name in {one.label for one in (*truth.targets, *predicted.objects)}:
         objects = [row for row, one in enumerate(truth.objects) if one.label == name and not one.ignore]
@@ -37,11 +46,8 @@ def match_image(truth: ImageLabels, predicted: ImageLabels) -> dict[str, Matchin
         # An image with more objects than COCO's cut-off could never score fully, so it grows with them.
         ranked = ranked[: _MOST_PREDICTIONS if len(objects) <= _MOST_PREDICTIONS else 2 * len(objects)]
         rows = [row for _, row in ranked]
-        overlaps = mask_iou(
-            [masks[row] for row in rows],
-            [true_masks[row] for row in objects + crowds],
-            [False] * len(objects) + [True] * len(crowds),
-        )
+        sides = [predicted.objects[row] for row in rows], [truth.objects[row] for row in objects + crowds]
+        overlaps = overlaps_of(*sides, truth.width, truth.height, boxes=boxes)
         found = _greedy(overlaps[:, : len(objects)])
         excused = (found < 0) & (overlaps[:, len(objects) :].max(1, initial=0) >= THRESHOLDS[:, None])
         scores = np.array([-score for score, _ in ranked])

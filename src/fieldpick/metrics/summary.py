@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from fieldpick.metrics.intervals import interval, resamplings
 from fieldpick.metrics.precision import Matching, Ranking
-from fieldpick.results import ClassScore, Evaluation, Interval
+from fieldpick.results import ClassScore, Evaluation
 
 FEWEST_OBJECTS = 5  # below this a class is "not measured yet"
-_RESAMPLES = 200
 
 
 def summarise(
@@ -18,18 +18,10 @@ def summarise(
     groups: Sequence[int],
     notes: list[str],
 ) -> Evaluation:
-    """Images of one group are resampled together, since they are not independent evidence."""
     counts = {name: sum(len(image[name].objects) for image in matchings if name in image) for name in classes}
     rankings = {name: Ranking([image.get(name) for image in matchings]) for name in classes if counts[name]}
     scores = 100 * np.array([ranking.precision() for ranking in rankings.values()])
-    distinct, members = np.unique(groups, return_inverse=True)
-    # Rubin's Bayesian bootstrap: groups are weighted, never dropped, so a rare class stays in every mean.
-    draws = np.random.default_rng(0).dirichlet(np.ones(len(distinct)), _RESAMPLES)
-    again = 100 * np.array([[one.precision(draw[members]) for one in rankings.values()] for draw in draws])
-
-    def interval(values: np.ndarray) -> Interval | None:
-        low, high = np.percentile(values, (2.5, 97.5)).round(1).tolist()
-        return (low, high) if len(distinct) > 1 else None
+    again = 100 * np.array([[one.precision(draw) for one in rankings.values()] for draw in resamplings(groups)])
 
     per_class = dict.fromkeys(classes, ClassScore(0, False, None, None, None))
     for row, name in enumerate(rankings):

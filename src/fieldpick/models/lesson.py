@@ -3,17 +3,21 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from fieldpick.images import ImageRef
-from fieldpick.images.views import Reader, View, varied
+from fieldpick.images.views import Reader, Turning, View, varied
 from fieldpick.labels import ImageLabels, bounds
+from fieldpick.labels.classmap import class_map
 from fieldpick.models import Lesson
 
 _MOST_VARIANTS = 24
 _COMMON_SHARE = 0.3  # a class on fewer of the images than this is oversampled
 _CACHE_SHARE = 0.6
+_SLIM = 0.4  # the mean log of a box's height over its width
+_LAYERED = 0.4  # the share of pixels by which the classes of the top and the bottom third differ
 
 
 def class_rarity(labels: Sequence[ImageLabels]) -> dict[str, float]:
@@ -22,17 +26,14 @@ def class_rarity(labels: Sequence[ImageLabels]) -> dict[str, float]:
     return {name: max(1.0, (_COMMON_SHARE * len(labels) / count) ** 0.5) for name, count in images.items()}
 
 
-def plan_lesson(
-    plain: Sequence[View],
-    labels: Mapping[ImageRef, ImageLabels],
-    reader: Reader,
-    seconds: float,
-    tick: Callable[[], None],
-) -> Lesson:
-    """Add to the `plain` views varied ones: those cached, and what `seconds` can encode."""
-    deadline = time.monotonic() + seconds
-    rarity = class_rarity(list(labels.values()))
-    needs = _needs(plain, labels, rarity)
+def plain_lesson(views: Sequence[View], labels: Mapping[ImageRef, ImageLabels], task: str) -> Lesson:
+    needs = _needs(views, labels, class_rarity(list(labels.values())), task)
+    return Lesson(views, needs / needs.sum(), labels, _turning(list(labels.values()), task))
+
+
+def enriched(lesson: Lesson, reader: Reader, seconds: float, tick: Callable[[], None]) -> Lesson:
+    """Add varied views to a plain lesson: those cached, and what `seconds` can encode."""
+    deadline, plain, needs = time.monotonic() + seconds, lesson.views, lesson.weights
     turns = [(row, variant) for variant in range(_MOST_VARIANTS) for row in range(len(plain))]
     turns.sort(key=lambda turn: (turn[1] + 1) / needs[turn[0]])
     room = reader.capacity * _CACHE_SHARE - sum(view.rows * view.columns for view in plain)
@@ -50,7 +51,7 @@ def plan_lesson(
         room -= plain[row].rows * plain[row].columns
         if room < 0 or misses > 2 * len(plain):  # past the last of the cached ones
             break
-        view = varied(plain[row], variant)
+        view = varied(plain[row], variant, lesson.turning)
         if reader.has(view):
             chosen.append((row, view))
         elif time.monotonic() > deadline:
@@ -63,18 +64,39 @@ def plan_lesson(
     chosen.sort(key=lambda turn: (turn[0], turn[1].window))  # the same lesson whatever was cached
     rows = np.array([row for row, _ in chosen])
     weights = needs[rows] / np.bincount(rows)[rows]
-    return Lesson([view for _, view in chosen], weights / weights.sum(), labels)
+    return replace(lesson, views=[view for _, view in chosen], weights=weights / weights.sum())
 
 
-def _needs(views: Sequence[View], labels: Mapping[ImageRef, ImageLabels], rarity: Mapping[str, float]) -> np.ndarray:
+def _needs(
+    views: Sequence[View], labels: Mapping[ImageRef, ImageLabels], rarity: Mapping[str, float], task: str
+) -> np.ndarray:
     """How much each view should come up: as its rarest object asks, and half as much if it is bare."""
     objects = {}
     for image, one in labels.items():
         boxes = [(bounds(*target.parts), rarity[target.label]) for target in one.targets]
-        rows = [((b.left + b.right) / 2, (b.top + b.bottom) / 2, need) for b, need in boxes]
-        objects[image] = np.reshape(rows, (-1, 3)).T
+        rows = np.reshape([(b.left, b.top, b.right, b.bottom, need) for b, need in boxes], (-1, 5))
+        if task != "semantic":  # an object counts where its centre is; a class's pixels, wherever they reach
+            rows[:, :4] = np.tile((rows[:, :2] + rows[:, 2:4]) / 2, 2)
+        objects[image] = rows.T
     needs = []
     for view in views:
-        (x, y, need), (left, top, right, bottom) = objects[view.image], view.window
-        needs.append(need[(x >= left) & (x <= right) & (y >= top) & (y <= bottom)].max(initial=0.5))
+        (x0, y0, x1, y1, need), (left, top, right, bottom) = objects[view.image], view.window
+        needs.append(need[(x1 >= left) & (x0 <= right) & (y1 >= top) & (y0 <= bottom)].max(initial=0.5))
     return np.array(needs)
+
+
+def _turning(labels: Sequence[ImageLabels], task: str) -> Turning:
+    """No turns where the labels show an up and a down: sky over road, or people who stand."""
+    if task == "instance":
+        return "any"
+    if task == "boxes":
+        boxes = [bounds(*target.parts) for one in labels for target in one.targets]
+        slimness = np.log([(box.bottom - box.top + 1) / (box.right - box.left + 1) for box in boxes] or [1])
+        return "none" if abs(slimness.mean()) > _SLIM else "quarters"
+    classes = sorted({target.label for one in labels for target in one.targets})
+    maps = [class_map(one, classes) for one in labels[:: len(labels) // 20 + 1]]
+    top, bottom = (
+        np.mean([np.bincount(third.ravel(), minlength=256) / third.size for third in thirds], 0)
+        for thirds in ([one[: len(one) // 3 + 1] for one in maps], [one[len(one) * 2 // 3 :] for one in maps])
+    )
+    return "none" if np.abs(top - bottom).sum() / 2 > _LAYERED else "any"

@@ -10,14 +10,15 @@ from safetensors.torch import save
 from fieldpick.errors import InputError
 from fieldpick.files import write_whole
 from fieldpick.hardware import Hardware
-from fieldpick.models import Kind, Model, Stored
-from fieldpick.models.field.model import FieldModel
+from fieldpick.models import Stored, Trainable, fchardnet
+from fieldpick.models.field import kind as field
+from fieldpick.models.maskrcnn import model as maskrcnn
 
-MODELS = {"field": Kind(FieldModel.create, FieldModel.restore)}
+MODELS = {"field": field.KIND, "maskrcnn": maskrcnn.KIND, "fchardnet": fchardnet.KIND}
 _FORMAT = 1
 
 
-def save_model(path: Path, name: str, model: Model, notes: dict[str, Any]) -> None:
+def save_model(path: Path, name: str, model: Trainable, notes: dict[str, Any]) -> None:
     header = {"format": _FORMAT, "kind": name, "model": model.describe(), "notes": notes}
     weights = {key: tensor.cpu().contiguous() for key, tensor in model.network.state_dict().items()}
     write_whole(path, save(weights, {"fieldpick": json.dumps(header)}))
@@ -36,4 +37,4 @@ def load_model(path: Path, hardware: Hardware) -> Stored:
             f"{path}: missing, damaged or not a fieldpick model. "
             "Name a file from a project's models folder, or run `fieldpick train`."
         ) from error
-    return Stored(path, model, header["notes"])
+    return Stored(path, header["kind"], model, header["notes"])

@@ -6,16 +6,17 @@ from collections.abc import Callable, Iterable, Iterator
 import torch
 from torch import Tensor, nn
 
-_RATE = 1e-2
+from fieldpick.models import Pace
+
 _DECAY = 0.05
 _WARM_UP_STEPS = 15
 _TURNS = 4
 
 
-def fit(network: nn.Module, losses: Iterator[Tensor], reached: Callable[[int], float]) -> int:
+def fit(network: nn.Module, losses: Iterator[Tensor], pace: Pace, reached: Callable[[int], float]) -> int:
     """Take steps until `reached(steps)`, the share of the schedule that has passed, is 1. Returns the steps."""
     network.to(memory_format=torch.channels_last)
-    hidden = [module.weight for module in network.modules() if isinstance(module, nn.Conv2d)]
+    hidden = [module.weight for module in network.modules() if pace.orthogonal and isinstance(module, nn.Conv2d)]
     hidden = [weight for weight in hidden if min(len(weight), weight[0].numel()) >= 16]
     others = [weight for weight in network.parameters() if not any(weight is one for one in hidden)]
     groups = [
@@ -26,7 +27,7 @@ def fit(network: nn.Module, losses: Iterator[Tensor], reached: Callable[[int], f
     network.train()
     steps = 0
     while (share := reached(steps)) < 1:
-        rate = _RATE * min(1, (steps + 1) / _WARM_UP_STEPS) * min(1, (1 - share) / 0.7)
+        rate = pace.rate * min(1, (steps + 1) / _WARM_UP_STEPS) * min(1, (1 - share) / 0.7)
         for group in adam.param_groups:
             group["lr"] = rate
         network.zero_grad()

@@ -1,10 +1,14 @@
 """Strategies. They take arrays and give indices with reasons; they never see a model or a pool image's labels."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
+
+from fieldpick.options import Uncertainty
+
+Measure = Literal["entropy", "information", "certainty"]  # of doubt: plain, BALD, and one minus MaskAL's
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +33,8 @@ class Evidence:
     candidates: Candidates | None = None  # None until there is a model
     known_objects: np.ndarray | None = None  # (L, D) of the objects in those images
     class_scores: np.ndarray | None = None  # (classes,) validation AP from 0 to 1; NaN where not measured
-    certainties: np.ndarray | None = None  # (N,) from stochastic passes; NaN where nothing was detected
+    doubts: np.ndarray | None = None  # (N,) by the strategy's measure; NaN where nothing was detected
+    settings: Uncertainty = field(default_factory=Uncertainty)
 
 
 class Pick(NamedTuple):
@@ -41,4 +46,5 @@ class Pick(NamedTuple):
 @dataclass(frozen=True)
 class Strategy:
     pick: Callable[[Evidence, int, np.random.Generator], list[Pick]]
-    needs: Literal["nothing", "candidates", "passes"]
+    needs: Literal["nothing", "candidates"] | Measure
+    tasks: tuple[str, ...] = ("instance", "boxes", "semantic")

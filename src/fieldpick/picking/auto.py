@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fieldpick.labels.classmap import BACKGROUND
 from fieldpick.labels.detections import Detections
 from fieldpick.picking import Candidates, Evidence, Pick
 from fieldpick.picking.coverage import cover, directions
@@ -25,7 +26,7 @@ def pick(evidence: Evidence, count: int, rng: np.random.Generator) -> list[Pick]
         label, score = found.labels[choice.point], found.scores[choice.point]
         name, share = evidence.classes[label], pool_images[label] / evidence.count
         parts = [f"{'probably' if score >= 0.5 else 'perhaps'} {name} (certainty {score:.2f})"]
-        if score < _FAINTEST:
+        if score < _FAINTEST or name == BACKGROUND:
             parts = ["the model finds nothing that it knows"]
         elif share < 0.5 / len(evidence.classes):
             parts.append(f"a rare class, seen in {pool_images[label]:,} of {evidence.count:,} images")

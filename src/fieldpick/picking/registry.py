@@ -1,9 +1,14 @@
 """Strategies by name."""
 
-from fieldpick.picking import Strategy, auto, chance, maskal
+from functools import partial
+
+from fieldpick.picking import Strategy, auto, chance, maskal, ranked
 
 STRATEGIES = {
     "auto": Strategy(auto.pick, "candidates"),
     "random": Strategy(chance.pick, "nothing"),
-    "maskal": Strategy(maskal.pick, "passes"),
+    "entropy": Strategy(partial(ranked.highest, of="entropy"), "entropy"),
+    "maskal": Strategy(maskal.pick, "certainty", tasks=("instance", "boxes")),
+    "bald": Strategy(partial(ranked.highest, of="BALD score"), "information"),
+    "powerbald": Strategy(ranked.drawn_by_power, "information"),
 }

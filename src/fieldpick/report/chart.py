@@ -1,9 +1,11 @@
-"""Where the learning curve's marks go. The template draws them."""
+"""Where the charts' marks go. The template draws them."""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
+
+import numpy as np
 
 from fieldpick.results import Interval
 
@@ -12,8 +14,7 @@ _LEFT, _RIGHT, _TOP, _BOTTOM = 46, 560, 14, 262
 
 class Point(NamedTuple):
     labels: int
-    ap: float
-    ap50: float
+    score: float
     interval: Interval | None
 
 
@@ -27,13 +28,24 @@ class Chart:
 
     @property
     def y_ticks(self) -> range:
-        return _ticks(max(max(point.interval or (point.ap,)) for curve in self.curves.values() for point in curve))
+        return _ticks(max(max(point.interval or (point.score,)) for curve in self.curves.values() for point in curve))
 
     def x(self, labels: float) -> float:
         return round(_LEFT + (_RIGHT - _LEFT) * labels / self.x_ticks[-1], 1)
 
-    def y(self, ap: float) -> float:
-        return round(_BOTTOM - (_BOTTOM - _TOP) * ap / self.y_ticks[-1], 1)
+    def y(self, score: float) -> float:
+        return round(_BOTTOM - (_BOTTOM - _TOP) * score / self.y_ticks[-1], 1)
+
+
+@dataclass(frozen=True)
+class Histogram:
+    counts: list[int]
+    edges: list[float]
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> Self:
+        counts, edges = np.histogram(values, 16, (0, max(float(values.max()), 1e-9)))
+        return cls(counts.tolist(), edges.tolist())
 
 
 def _ticks(largest: float) -> range:

@@ -81,8 +81,8 @@ def admit(
 
 
 def question(name: str, file: str, count: int, classes: Sequence[str], command: str) -> str:
-    by_spelling = {_plain(other): other for other in classes}
-    guess = difflib.get_close_matches(_plain(name), by_spelling, 1, 0.5)
+    by_spelling = {plain(other): other for other in classes}
+    guess = difflib.get_close_matches(plain(name), by_spelling, 1, 0.5)
     meaning = by_spelling[guess[0]] if guess else "CLASS"
     return (
         f"{file}{f' and {count - 1} more' if count > 1 else ''}: {name!r} is not a class here "
@@ -92,17 +92,17 @@ def question(name: str, file: str, count: int, classes: Sequence[str], command: 
     )
 
 
-def _plain(name: str) -> str:
+def plain(name: str) -> str:
     return re.sub(r"[\s_-]+", "", name.casefold())
 
 
 def _same_word(name: str, other: str) -> bool:
-    return _plain(name) == _plain(other)
+    return plain(name) == plain(other)
 
 
 def _misspelling(name: str, other: str) -> bool:
     """One slip apart. Numbered and lettered kinds, such as weed1 and weed2 or "type a" and "type b", are not."""
-    one, two = _plain(name), _plain(other)
+    one, two = plain(name), plain(other)
     if one == two:
         return True
     marks = [re.findall(r"\d+|(?<![^\W_])\w(?![^\W_])", text.casefold()) for text in (name, other)]

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from fieldpick.errors import InputError
-from fieldpick.files import walk, write_whole
+from fieldpick.files import UNREVIEWED, walk, write_whole
 from fieldpick.workflows import archives
 
 _LEDGER = ".fieldpick-written"
@@ -40,9 +40,17 @@ class Destination:
     def withdraw_the_rest(self, keep: Callable[[Path], bool]) -> None:
         """Remove what the same owner wrote before and has not written now. Edited files stay."""
         for path in list(walk(self.folder)) if self._ours else ():
-            name = path.relative_to(self.folder).as_posix()
-            if name not in self._written and not keep(path) and self._digest(name, path.read_bytes()) in self._ours:
+            if (
+                path.relative_to(self.folder).as_posix() not in self._written
+                and not keep(path)
+                and self.as_written(path)
+            ):
                 path.unlink()
+
+    def as_written(self, path: Path) -> bool:
+        """Whether the owner wrote this file, and nobody has changed it."""
+        name = path.relative_to(self.folder).as_posix()
+        return bool(self._ours) and self._digest(name, path.read_bytes()) in self._ours
 
     def _digest(self, name: str, content: bytes) -> str:
         return hashlib.sha256(os.fsencode(self._owner + name) + content).hexdigest()[:24]
@@ -67,5 +75,6 @@ def destination(place: str | Path, owner: str = "") -> Iterator[Destination]:
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as folder:
         yield Destination(Path(folder), path, owner)
-        Path(folder, _LEDGER).unlink(missing_ok=True)
+        if not Path(folder, UNREVIEWED).exists():  # there, it tells a model's guesses from corrected ones
+            Path(folder, _LEDGER).unlink(missing_ok=True)
         archives.pack(Path(folder), path)

@@ -1,21 +1,27 @@
 """`evaluate`: a model's scores on held-out labels."""
 
+import time
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
-from pathlib import Path
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
 from fieldpick.errors import InputError
-from fieldpick.labels import ImageLabels
-from fieldpick.metrics.precision import Matching, match_image
+from fieldpick.labels import CONFIDENT, ImageLabels
+from fieldpick.labels.classmap import class_map, pixel_classes
+from fieldpick.metrics.pixels import confusion, summarise_pixels
+from fieldpick.metrics.precision import match_image
 from fieldpick.metrics.summary import summarise
-from fieldpick.models import Stored
-from fieldpick.results import Evaluation
+from fieldpick.models import Model
+from fieldpick.models.recorded import Recorded
+from fieldpick.results import METRICS, Evaluation, PixelEvaluation
 from fieldpick.store.images import Entry
 from fieldpick.workflows.groups import Likeness
-from fieldpick.workflows.trained import open_model, predictions
+from fieldpick.workflows.guessing import predictions
+from fieldpick.workflows.opening import Opened
 from fieldpick.workflows.workspace import Workspace
+
+_TIMED_IMAGES = 8
 
 
 @dataclass(frozen=True)
@@ -23,26 +29,49 @@ class Outcome:
     entry: Entry
     truth: ImageLabels
     predicted: ImageLabels
-    matchings: dict[str, Matching]
 
 
-def evaluate(space: Workspace, split: str, model: str | Path | None = None) -> Evaluation:
+def require_labels(space: Workspace, split: str) -> None:
     if not space.store.labels.has_objects(split):
         other = "test" if split == "val" else "val"
         raise InputError(
             f"No {split} image has a labelled object yet. Run `fieldpick pick 20 --split {split}` and label that batch"
             + (f", or use --split {other}." if space.store.labels.has_objects(other) else ".")
         )
-    stored, notes = open_model(space, model), list[str]()
-    entries, matchings = [], []
-    for outcome in outcomes(space, stored, split, notes):
-        entries.append(outcome.entry)
-        matchings.append(outcome.matchings)
-    result = summarise(split, space.store.labels.classes(), matchings, _groups(entries), notes)
-    for one in space.store.rounds.all():
-        if space.model_file(one.id) == stored.path:
-            space.store.rounds.set_score(one.id, split, space.store.labels.signature(split), asdict(result))
-    return result
+
+
+def evaluate(space: Workspace, split: str, opened: Opened, *, timed: bool = False) -> Evaluation | PixelEvaluation:
+    task, classes, notes = space.settings.task, space.store.labels.classes(), list(opened.notes)
+    entries, matchings, matrices = [], [], []
+    for one in outcomes(space, opened, split, notes):
+        entries.append(one.entry)
+        if task == "semantic":
+            maps = class_map(one.truth, classes), class_map(one.predicted, classes)
+            matrices.append(confusion(*maps, len(pixel_classes(classes))))
+        else:
+            matchings.append(match_image(one.truth, one.predicted, boxes=task == "boxes"))
+    result: Evaluation | PixelEvaluation
+    if task == "semantic":
+        result = summarise_pixels(split, pixel_classes(classes), np.array(matrices), _groups(entries), notes)
+    else:
+        result = summarise(split, classes, matchings, _groups(entries), notes)
+    result = replace(result, metric=METRICS[task], model=opened.name)
+    for trained in space.store.rounds.all():
+        if opened.stored and space.model_file(trained.id) == opened.stored.path:
+            space.store.rounds.set_score(trained.id, split, space.store.labels.signature(split), asdict(result))
+    return replace(result, images_per_second=_speed(space, opened.model, entries)) if timed else result
+
+
+def _speed(space: Workspace, model: Model, entries: list[Entry]) -> float | None:
+    """Without the cache, which a robot does not have, and after one image to warm up."""
+    if isinstance(model, Recorded):
+        return None
+    images = [entry.image for entry in entries[:_TIMED_IMAGES]]
+    with space.reader.afresh():
+        for some in (images[:1], images):
+            started = time.perf_counter()
+            count = sum(1 for _ in predictions(space, model, some, CONFIDENT, polygons=False))
+    return round(count / (time.perf_counter() - started), 2)
 
 
 def _groups(entries: list[Entry]) -> list[int]:
@@ -55,20 +84,17 @@ def _groups(entries: list[Entry]) -> list[int]:
     return groups
 
 
-def outcomes(space: Workspace, stored: Stored, split: str, notes: list[str]) -> Iterator[Outcome]:
-    entries, learnt = (
-        space.present(space.store.images.all(split=split, state="labelled"), notes),
-        set(stored.notes["learnt"]),
-    )
-    unseen = [entry for entry in entries if entry.image.digest not in learnt]
-    truth = space.store.labels.current(split)
+def outcomes(space: Workspace, opened: Opened, split: str, notes: list[str]) -> Iterator[Outcome]:
+    entries = space.present(space.store.images.all(split=split, state="labelled"), notes)
+    truth, seen = space.store.labels.current(split), opened.stored.seen if opened.stored else set()
+    unseen = [entry for entry in entries if entry.image.digest not in seen]
     if not any(truth[entry.id].targets for entry in unseen):
-        raise InputError(f"This model learnt from the {split} images before they were held out. Run `fieldpick train`.")
-    if len(unseen) < len(entries):
-        notes.append(
-            f"{len(entries) - len(unseen):,} {split} images were left out: this model learnt from them. "
-            "Train again to count them."
+        raise InputError(
+            f"This model learnt from the {split} images, before they were held out or in another project. "
+            f"Run `fieldpick train`, or label other {split} images."
         )
-    predicted = predictions(space, stored.model, [entry.image for entry in unseen], 0, polygons=False)
+    if len(unseen) < len(entries):
+        notes.append(f"{len(entries) - len(unseen):,} {split} images were left out: this model has learnt from them.")
+    predicted = predictions(space, opened.model, [entry.image for entry in unseen], 0, polygons=False)
     for entry, labels in space.progress.track(zip(unseen, predicted, strict=True), "Evaluating", len(unseen)):
-        yield Outcome(entry, truth[entry.id], labels, match_image(truth[entry.id], labels))
+        yield Outcome(entry, truth[entry.id], labels)

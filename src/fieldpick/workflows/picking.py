@@ -1,17 +1,20 @@
 """`pick`: choosing the images of a batch."""
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import cycle
 from pathlib import PurePosixPath
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fieldpick.errors import InputError, choose
 from fieldpick.files import Namer
+from fieldpick.formats import Holds
 from fieldpick.formats.registry import FORMATS
 from fieldpick.labels import CONFIDENT, ImageLabels
+from fieldpick.options import Uncertainty
 from fieldpick.picking import Evidence, Pick, chance
 from fieldpick.picking.registry import STRATEGIES
 from fieldpick.results import Batch
@@ -20,8 +23,11 @@ from fieldpick.store.images import Entry
 from fieldpick.workflows import sending, splits
 from fieldpick.workflows.groups import first_unalike
 from fieldpick.workflows.selection import selected
-from fieldpick.workflows.workspace import Workspace
+from fieldpick.workflows.workspace import BROUGHT, Workspace
 from fieldpick.workflows.writing import safe_name
+
+if TYPE_CHECKING:
+    from fieldpick.workflows.opening import Opened
 
 _ENOUGH_VAL = 30  # and a tenth of the training images, once that is more
 
@@ -36,10 +42,15 @@ class Request:
     url: str | None = None
     labellers: Sequence[str] = ()
     within: Sequence[str] = ()
+    uncertainty: Uncertainty = field(default_factory=Uncertainty)
+    model: object = None  # a kind, or the user's own
+    rename: Mapping[str, str] = field(default_factory=dict)  # the classes of the user's model
 
     def check(self, space: Workspace) -> None:
         """Refuse now what would otherwise fail after minutes of work."""
-        choose("strategy", self.strategy, STRATEGIES)
+        if (task := space.settings.task) not in choose("strategy", self.strategy, STRATEGIES).tasks:
+            fitting = ", ".join(name for name, one in STRATEGIES.items() if task in one.tasks)
+            raise InputError(f"{self.strategy} needs objects, and this project is {task}. Choose from: {fitting}.")
         choose("labelling tool", self.to, FORMATS)
         if self.count < 1:
             raise InputError(f"Cannot pick {self.count} images. Ask for 1 or more.")
@@ -53,14 +64,25 @@ class Request:
             sending.connect(self.to, self.url).check()
 
 
-def pick(space: Workspace, request: Request) -> Batch:
-    """A batch with no folder means that nothing is left to pick."""
+def adopt(space: Workspace, request: Request) -> "Opened | None":
+    """The user's model, if the request names one. It is refused now if it does not fit."""
+    if request.model is None:
+        return None
+    from fieldpick.workflows import guiding
+
+    return guiding.adopt(space, request.model, request.rename, STRATEGIES[request.strategy].needs)
+
+
+def pick(space: Workspace, request: Request, brought: "Opened | None" = None) -> Batch:
+    """`brought` is what `adopt` gave. A batch with no folder means that nothing is left to pick."""
     store, notes, count, split = space.store, list[str](), request.count, request.split
     batches = store.batches.all()
     if stopped := next((one for one in batches if not one.written and one.waiting), None):
         return sending.send(space, stopped, ["This batch was picked by a command that was stopped."])
-    trained = store.rounds.last() is not None
-    splits.settle_for_picking(space, notes, look=trained or STRATEGIES[request.strategy].needs == "candidates")
+    guide = None if split in splits.HELD_OUT else _guide(space, request, brought, notes)
+    splits.settle_for_picking(
+        space, notes, look=bool(guide or store.rounds.last()) or STRATEGIES[request.strategy].needs == "candidates"
+    )
     rng, entries = np.random.default_rng([request.seed, len(batches)]), store.images.all()
     offered = [
         one for one in (selected(entries, request.within) if request.within else entries) if one.state == "unlabelled"
@@ -71,13 +93,11 @@ def pick(space: Workspace, request: Request) -> Batch:
     held = [] if no_val else space.present([one for one in offered if one.split == (split or "val")], notes)
     held_count = min(len(held), max(_val_wanted(space, count), count - len(pool)))
     done = [entry.fingerprint for entry in entries if entry.state in ("labelled", "out")]
-    items = (
-        _from_pool(space, pool, replace(request, count=count - held_count), trained, done, rng, notes) if pool else []
-    )
+    items = _from_pool(space, pool, replace(request, count=count - held_count), guide, done, rng, notes) if pool else []
     for one in _unalike(lambda asked: chance.pick(Evidence(len(held)), asked, rng), held, held_count, done):
         entry = held[one.image]
         reason = f"drawn at random for {entry.split}; no pre-labels, so that the score stays unbiased"
-        items.append(Item(entry.id, entry.image.name, 0.0, reason, ImageLabels(entry.image.width, entry.image.height)))
+        items.append(Item(entry.id, entry.image.name, 0.0, reason, _blank(space, entry)))
     if not items:
         return Batch(None, [], notes)
     if len(items) < count:
@@ -103,6 +123,21 @@ def pick(space: Workspace, request: Request) -> Batch:
     return sending.send(space, store.batches.all()[-1], notes)
 
 
+def _guide(space: Workspace, request: Request, brought: "Opened | None", notes: list[str]) -> "Opened | None":
+    fact = space.store.fact(BROUGHT) or {}
+    needs = STRATEGIES[request.strategy].needs
+    if not (space.store.rounds.last() or space.lent or "source" in fact or ("added" in fact and needs != "nothing")):
+        return None
+    # Imported here, so that a first batch drawn at random needs neither torch nor weights.
+    from fieldpick.workflows.guiding import guide
+
+    return guide(space, needs, notes, None if brought else request.model, brought)
+
+
+def _blank(space: Workspace, entry: Entry) -> ImageLabels:
+    return ImageLabels(entry.image.width, entry.image.height, class_map=space.settings.task == "semantic")
+
+
 def _val_wanted(space: Workspace, count: int) -> int:
     counts = space.store.images.counts()
     have, training = (counts.get((split, "labelled"), 0) + counts.get((split, "out"), 0) for split in ("val", "pool"))
@@ -126,30 +161,29 @@ def _from_pool(
     space: Workspace,
     pool: list[Entry],
     request: Request,
-    trained: bool,
+    guide: "Opened | None",
     done: list[int],
     rng: np.random.Generator,
     notes: list[str],
 ) -> list[Item]:
-    strategy, model, evidence = STRATEGIES[request.strategy], None, Evidence(len(pool))
-    # Imported here, so that a first batch drawn at random needs neither torch nor weights.
-    if trained:
-        from fieldpick.workflows.trained import open_model, predictions
-
-        model = open_model(space).model
-    if strategy.needs != "nothing":
+    strategy, evidence = STRATEGIES[request.strategy], Evidence(len(pool))
+    if strategy.needs == "candidates" or (guide and strategy.needs != "nothing"):
         from fieldpick.workflows.evidence import gather
 
-        pool, evidence = gather(space, pool, strategy.needs, model, request.count, rng, notes)
+        pool, evidence = gather(space, pool, strategy.needs, request.uncertainty, guide, request.count, rng, notes)
     picks = _unalike(lambda asked: strategy.pick(evidence, asked, rng), pool, request.count, done)
     entries, items = [pool[one.image] for one in picks], []
-    images = [entry.image for entry in entries]
-    blank = (ImageLabels(image.width, image.height) for image in images)
-    guesses = predictions(space, model, images, CONFIDENT, polygons=True) if model else blank
+    guesses: Iterable[ImageLabels] = (_blank(space, entry) for entry in entries)
+    if guide:
+        from fieldpick.workflows.guessing import predictions
+
+        exact = space.settings.task == "semantic" and Holds.CLASS_MAPS in FORMATS[request.to].holds
+        guesses = predictions(space, guide.model, [entry.image for entry in entries], CONFIDENT, polygons=not exact)
+    use_added = not space.lent and not (space.store.fact(BROUGHT) or {}).keys() & {"source", "retired"}
     for one, entry, guess in zip(
         picks, entries, space.progress.track(guesses, "Pre-labelling", len(picks)), strict=True
     ):
-        if imported := space.store.labels.prediction(entry.id):
+        if imported := use_added and space.store.labels.prediction(entry.id):
             guess = replace(
                 imported,
                 objects=tuple(thing for thing in imported.objects if thing.score is None or thing.score >= CONFIDENT),

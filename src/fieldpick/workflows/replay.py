@@ -4,17 +4,18 @@ import time
 from collections.abc import Iterator, Sequence
 
 from fieldpick.images import Inspection
-from fieldpick.results import Evaluation
+from fieldpick.results import Evaluation, PixelEvaluation
 from fieldpick.workflows.classes import declare
 from fieldpick.workflows.evaluating import evaluate
+from fieldpick.workflows.opening import open_model
 from fieldpick.workflows.picking import Request, pick
-from fieldpick.workflows.training import train
+from fieldpick.workflows.training import Course, train
 from fieldpick.workflows.workspace import Workspace
 
 
 def replay(
     source: Workspace, space: Workspace, held_out: str, strategy: str, sizes: Sequence[int], minutes: float, seed: int
-) -> Iterator[Evaluation | None]:
+) -> Iterator[Evaluation | PixelEvaluation | None]:
     """Grow the empty project `space` to each size, scoring on the source's `held_out` split.
 
     No label is spent on validation. The score is None while no picked image holds an object.
@@ -38,5 +39,5 @@ def replay(
             for entry in store.images.all(state="out"):
                 store.labels.save(entry.id, hidden[entry.id], "replay")
         if store.has_new_labels():
-            train(space, "field", minutes, seed, time.monotonic())
-        yield evaluate(space, "test") if store.rounds.last() else None
+            train(space, Course("field", minutes, seed), time.monotonic())
+        yield evaluate(space, "test", open_model(space)) if store.rounds.last() else None

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from fieldpick.results import Status
 from fieldpick.store.images import STATES
-from fieldpick.workflows.workspace import Workspace
+from fieldpick.workflows.workspace import BROUGHT, Workspace
 
 
 def status(space: Workspace) -> Status:
@@ -16,7 +16,7 @@ def status(space: Workspace) -> Status:
     batches = {str(space.batch_folder(one.id)): one.waiting for one in store.batches.all() if one.waiting}
     last = store.rounds.last()
     score = (last and store.rounds.score(last.id, "val")) or {}
-    untrained = space.settings.task == "instance" and store.has_new_labels()
+    untrained = store.has_new_labels()
     if not splits:
         step = "add PATH", "Add a folder of images."
     elif images["out"]:
@@ -31,12 +31,12 @@ def status(space: Workspace) -> Status:
         step = "add PATH", "There is nothing to pick or to learn from yet."
     return Status(
         *(space.root, space.settings.task, images, store.labels.object_counts(), splits, batches),
-        *(
-            last.id if last else 0,
-            score.get("ap"),
-            score.get("ap50"),
-            f"fieldpick {step[0]}",
-            step[1],
-            store.fact("leaks") or [],
-        ),
+        rounds=last.id if last else 0,
+        ap=score.get("ap"),
+        ap50=score.get("ap50"),
+        miou=score.get("miou"),
+        next=f"fieldpick {step[0]}",
+        advice=step[1],
+        leaks=store.fact("leaks") or [],
+        brought=(store.fact(BROUGHT) or {}).get("source"),
     )

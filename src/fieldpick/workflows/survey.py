@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path, PurePosixPath
 
 from fieldpick.errors import InputError
@@ -20,6 +20,7 @@ from fieldpick.labels import value
 from fieldpick.labels.compare import with_masks
 from fieldpick.progress import Progress
 from fieldpick.workflows import archives
+from fieldpick.workflows.destination import Destination
 from fieldpick.workflows.finding import images_near, is_image, label_folders_beside, normal
 from fieldpick.workflows.pairing import Pairing, split_named
 
@@ -67,6 +68,7 @@ class Survey:
         self.around = Surroundings(class_key, masks_anywhere=str(format).startswith("png"))
         self._scratch, self._progress, self._format, self._made = scratch, progress, format, list[Path]()
         self._archives: dict[Path, Path] = {}
+        self._ledgers = cache(lambda folder: Destination(folder, folder, ""))
         self._roots = [
             self.unpacked(path) if archives.is_zip(path) else path.parent if is_table(path) else path for path in paths
         ]
@@ -118,10 +120,10 @@ class Survey:
         return reading
 
     @_no_collecting()
-    def labels(self, known: Iterable[Path] = ()) -> list[Find]:
+    def labels(self, known: Iterable[Path] = (), *, only_known: bool = False) -> list[Find]:
         """Label files may also mean `known` images: by their very path or, if no others are here, by name."""
         named = [file for file in self.files if file not in self.images and file.suffix.lower() in LABEL_SUFFIXES]
-        pairing, known = Pairing(self.images or self._near(named) or known), set(known)
+        pairing, known = Pairing(known if only_known else self.images or self._near(named) or known), set(known)
 
         paired = lru_cache(1)(pairing.find)  # a YOLO file asks twice
 
@@ -140,7 +142,11 @@ class Survey:
             used.update(reading.used)
             before = len(finds)
             unreviewed = self.around.unreviewed(file)
+            guessed = unreviewed and reading.holds_objects and self._ledgers(unreviewed).as_written(file)
             for record in reading.records:
+                if guessed and not record.predicted:  # from `predict`, in a format with no room for certainties
+                    objects = tuple(replace(one, score=1.0) for one in record.labels.objects)
+                    record = replace(record, labels=replace(record.labels, objects=objects))
                 if unreviewed and record.reviewed is None:
                     record = replace(record, reviewed=False)
                 try:

@@ -1,36 +1,27 @@
-"""The project's trained models, and their predictions as label values."""
+"""Models that fieldpick trained, from their files."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from fieldpick.errors import InputError
-from fieldpick.images import ImageRef
-from fieldpick.images.views import whole
-from fieldpick.labels import Annotation, ImageLabels
-from fieldpick.labels.outline import outline
-from fieldpick.labels.raster import to_bitmap
-from fieldpick.models import Model, Stored
+from fieldpick.models import Stored
 from fieldpick.models.registry import MODELS, load_model
 from fieldpick.workflows.workspace import Workspace
 
 
-def open_model(space: Workspace, name: str | Path | None = None) -> Stored:
+def stored_model(space: Workspace, name: str | Path | None = None) -> Stored:
     """The latest model, the latest of one kind, or a file."""
     named = name is not None and name not in MODELS and not Path(name).is_relative_to(space.root)
     if name is None or name in MODELS:
         last = space.store.rounds.last(name and str(name))
         if last is None:
-            raise InputError("There is no model yet. Label a batch, then run `fieldpick train` or `fieldpick next 20`.")
+            raise InputError(
+                f"There is no {f'{name} ' if name else ''}model yet. Label a batch, then run "
+                + (f"`fieldpick train --model {name}`." if name else "`fieldpick train` or `fieldpick next 20`.")
+            )
         name = space.model_file(last.id)
-    elif not Path(name).is_file():
-        raise InputError(f"{name}: neither a file nor a kind of model ({', '.join(MODELS)}).")
-    stored = load_model(Path(name), space.reader.encoder.hardware)
-    if stored.notes["encoder"] != space.reader.encoder.digest:
-        raise InputError(
-            f"{name}: trained on other encoder weights than {space.settings.encoder}. "
-            "Set `encoder` in fieldpick.toml back, or run `fieldpick train`."
-        )
+    stored, task = read_model(space, Path(name)), space.settings.task
+    if stored.model.task not in (task, {"boxes": "instance"}.get(task)):
+        raise InputError(f"{name}: a model for {stored.model.task}, and this project is {task}. Name one for {task}.")
     known = {*space.store.labels.classes(), *space.store.labels.aliases()}
     if named and (foreign := [label for label in stored.model.classes if label not in known]):
         raise InputError(
@@ -40,16 +31,11 @@ def open_model(space: Workspace, name: str | Path | None = None) -> Stored:
     return stored
 
 
-def predictions(
-    space: Workspace, model: Model, images: Sequence[ImageRef], min_score: float, *, polygons: bool
-) -> Iterator[ImageLabels]:
-    """Exact masks, or light polygons for a person to edit."""
-    aliases = space.store.labels.aliases()  # classes may have been merged since the model was trained
-    views = [whole(image, model.span(image, space.reader)) for image in images]
-    for image, found in zip(images, model.predict(views, space.reader, min_score=min_score), strict=True):
-        objects = [
-            Annotation(model.classes[label], outline(mask) if polygons else (to_bitmap(mask),), round(float(score), 5))
-            for label, score, mask in zip(found.labels, found.scores, found.masks or (), strict=True)
-        ]
-        labels = ImageLabels(image.width, image.height, tuple(objects)).renamed(aliases)
-        yield replace(labels, objects=labels.targets)
+def read_model(space: Workspace, path: Path) -> Stored:
+    stored = load_model(path, space.reader.encoder.hardware)
+    if MODELS[stored.kind].encoded and stored.notes["encoder"] != space.reader.encoder.digest:
+        raise InputError(
+            f"{path}: trained on other encoder weights than {space.settings.encoder}. "
+            "Set `encoder` in fieldpick.toml back, or run `fieldpick train`."
+        )
+    return stored

@@ -2,21 +2,22 @@
 
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from fieldpick.errors import InputError, choose
-from fieldpick.images.views import tiles
-from fieldpick.models import Example, Stored, Trainable
-from fieldpick.models.lesson import plan_lesson
+from fieldpick.errors import InputError
+from fieldpick.images.views import View, tiles
+from fieldpick.models import Order
+from fieldpick.models.inheriting import inherit
+from fieldpick.models.lesson import enriched, plain_lesson
 from fieldpick.models.registry import MODELS, save_model
 from fieldpick.models.training import fit
+from fieldpick.options import Recipe
 from fieldpick.results import Training
-from fieldpick.workflows import splits
-from fieldpick.workflows.trained import open_model
+from fieldpick.workflows import splits, starting
 from fieldpick.workflows.workspace import Workspace
 
 _VIEWS_SHARE = 0.25  # of the time, for encoding turned and recoloured views
@@ -24,16 +25,21 @@ _SAVE_EVERY = 30.0
 _FEWEST_STEPS = 40
 
 
-def train(space: Workspace, name: str, minutes: float | None, seed: int, started: float) -> Training:
+@dataclass(frozen=True)
+class Course:
+    model: str | None = None  # the kind; by default that of `start_from`, or of the last round
+    minutes: float | None = None
+    seed: int = 0
+    recipe: Recipe = field(default_factory=Recipe)
+    start_from: Path | None = None
+
+
+def train(space: Workspace, course: Course, started: float) -> Training:
     """`started` is when the user began to wait, by `time.monotonic`."""
-    kind, store, notes = choose("model", name, MODELS), space.store, list[str]()
-    if space.settings.task != "instance":
-        raise InputError(
-            f"There is no model for the task {space.settings.task} yet. Its labels can be added, picked, "
-            "collected and exported."
-        )
+    store, notes, task, seed = space.store, list[str](), space.settings.task, course.seed
+    name, lent = starting.checked(space, course.model, course.recipe, course.start_from)
     _require_objects(space)
-    reader, looking = space.reader, time.monotonic()
+    kind, reader, looking = MODELS[name], space.reader, time.monotonic()
     splits.settle_for_training(space, notes)
     encoding = time.monotonic() - looking
     _require_objects(space)
@@ -42,28 +48,31 @@ def train(space: Workspace, name: str, minutes: float | None, seed: int, started
         (entry.image, labels[entry.id])
         for entry in space.present(store.images.all(split="pool", state="labelled"), notes)
     ]
-    job = {"lesson": store.labels.signature("pool"), "kind": name, "minutes": minutes, "seed": seed}
+    job = {"lesson": store.labels.signature("pool"), "kind": name, "minutes": course.minutes, "seed": seed}
+    job |= course.recipe.given | ({"start_from": str(lent.path)} if lent else {})
     unfinished = space.root / "models" / "unfinished.safetensors"
-    before, passed = _starting_point(space, unfinished, job, examples)
+    learnt = [image.digest for image, _ in examples]
+    origin = starting.origin(space, unfinished, job, course.recipe, lent, set(learnt))
+    before, passed = origin.model, origin.passed
     if passed:
         space.progress.say(f"Carrying on from {passed:.0%}, where the last training stopped.")
 
     torch.manual_seed(seed)
-    model = kind.create(
-        store.labels.classes(), examples, reader.depth, reader.encoder.hardware, before and before.model
-    )
-    assert isinstance(model, Trainable)
+    classes, hardware = store.labels.classes(), reader.encoder.hardware
+    model = kind.create(Order(task, classes, examples, reader.depth, hardware, origin.recipe, before))
+    if before:
+        inherit(model, before, store.labels.aliases())
     views = [view for image, _ in examples for view in tiles(image, model.span(image, reader))]
-    encoding += reader.prepare(views, "Encoding labelled images")
-    seconds = minutes * 60 if minutes else _default_seconds(sum(view.rows * view.columns for view in views))
-    seconds *= 1 - passed
+    encoding += reader.prepare(views, "Encoding labelled images") if kind.encoded else 0
+    seconds = (course.minutes * 60 if course.minutes else _default_seconds(views, kind.encoded)) * (1 - passed)
     start = max(started + encoding, time.monotonic() - seconds / 2)  # a very short time is not all spent loading
-    about = {"encoder": reader.encoder.digest, "learnt": [image.digest for image, _ in examples], "job": job}
+    about = {"encoder": reader.encoder.digest, "learnt": learnt, "job": job}
+    about |= {"recipe": origin.recipe.given, "inherited": origin.inherited}
 
     with space.progress.task("Training", seconds) as reach:
-        lesson = plan_lesson(
-            views, dict(examples), reader, seconds * _VIEWS_SHARE, lambda: reach(time.monotonic() - start)
-        )
+        lesson = plain_lesson(views, dict(examples), task)
+        if kind.encoded:
+            lesson = enriched(lesson, reader, seconds * _VIEWS_SHARE, lambda: reach(time.monotonic() - start))
         first = saved = time.monotonic()
 
         def share() -> float:
@@ -80,10 +89,9 @@ def train(space: Workspace, name: str, minutes: float | None, seed: int, started
                 save()
             return share() if steps else passed
 
+        losses = model.losses(lesson, reader, np.random.default_rng([seed, len(examples)]))
         try:
-            steps = fit(
-                model.network, model.losses(lesson, reader, np.random.default_rng([seed, len(examples)])), reached
-            )
+            steps = fit(model.network, losses, model.pace, reached)
         except KeyboardInterrupt:
             save()
             raise
@@ -111,22 +119,7 @@ def _require_objects(space: Workspace) -> None:
         )
 
 
-def _default_seconds(cells: int) -> float:
-    """A round stays short while labels are few: 30 s for a hundred small images."""
-    return float(np.clip(30 * (cells / 40_000) ** 0.5, 25, 300))
-
-
-def _starting_point(
-    space: Workspace, unfinished: Path, job: dict, examples: Sequence[Example]
-) -> tuple[Stored | None, float]:
-    """The weights to start from, and how much of this very job they have done already."""
-    with suppress(InputError):
-        stopped = open_model(space, unfinished)
-        if stopped.notes["job"] == job:
-            return stopped, stopped.notes["passed"]
-    with suppress(InputError):
-        last = open_model(space, job["kind"])
-        # Weights that learnt from an image which is held out now would carry it into every later score.
-        if set(last.notes["learnt"]) <= {image.digest for image, _ in examples}:
-            return last, 0.0
-    return None, 0.0
+def _default_seconds(views: Sequence[View], encoded: bool) -> float:
+    """A round stays short while labels are few: 30 s for a hundred small images. A whole network needs far longer."""
+    cells = sum(view.rows * view.columns for view in views)
+    return float(np.clip(30 * (cells / 40_000) ** 0.5, 25, 300)) * (1 if encoded else 10)

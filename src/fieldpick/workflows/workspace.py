@@ -1,6 +1,6 @@
 """A project's folder, opened. Torch is loaded only when a workflow asks for the encoder."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -18,12 +18,15 @@ if TYPE_CHECKING:
 
     from fieldpick.features.reader import FeatureReader
 
+BROUGHT = "brought model"  # the fact that holds its `source`, or that predictions were `added`, or that it is `retired`
+
 
 class Workspace:
     def __init__(self, root: Path, progress: Progress) -> None:
         self.root, self.progress = root, progress
         self.settings = Settings.read(root / PROJECT_FILE)
         self.store = Store(root)
+        self.lent: tuple[object, Mapping[str, str]] | None = None  # a Python object in its place, and its --map
 
     @cached_property
     def reader(self) -> "FeatureReader":

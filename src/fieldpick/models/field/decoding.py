@@ -28,7 +28,12 @@ class Proposals(NamedTuple):
 
 
 def propose(
-    outputs: Tensor, votes: Tensor, view: View, faintest: float = _FAINTEST, most: int | None = None
+    outputs: Tensor,
+    votes: Tensor,
+    view: View,
+    faintest: float = _FAINTEST,
+    most: int | None = None,
+    nms: float | None = None,
 ) -> Proposals:
     """The distinct boxes in one view's (A, ...) outputs, likeliest first. There is always one."""
     most = most or round(_OBJECTS_PER_TILE * max(1, view.rows * view.columns / TILE**2))
@@ -39,7 +44,7 @@ def propose(
     scores = presence[: len(cells), None] * chances
     rows, labels = (scores >= scores.max().clamp(max=faintest)).nonzero(as_tuple=True)
     boxes = class_boxes(outputs[cells[rows]], labels, places[rows])
-    kept = batched_nms(boxes, scores[rows, labels], labels, _BOX_NMS)[:most]
+    kept = batched_nms(boxes, scores[rows, labels], labels, _BOX_NMS if nms is None else nms)[:most]
     return Proposals(cells[rows[kept]], labels[kept], presence[rows[kept]], chances[rows[kept]], boxes[kept])
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
-from itertools import groupby
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -15,13 +14,22 @@ from fieldpick.images.views import Features, Reader, View, some_tiles
 from fieldpick.labels import CONFIDENT
 from fieldpick.labels.detections import Detections
 from fieldpick.labels.raster import Cutout, image_rle, mask_iou
-from fieldpick.models import Example, Lesson
+from fieldpick.models import Example, Lesson, Order, Pace
 from fieldpick.models.field import practice, scale
 from fieldpick.models.field.decoding import Proposals, paste, propose, to_image, without_repeats
-from fieldpick.models.field.network import Maps, Network, anchors, class_boxes, class_logits, object_logits, widened
+from fieldpick.models.field.feeding import batched
+from fieldpick.models.field.network import (
+    BY_CLASS,
+    Maps,
+    Network,
+    anchors,
+    class_boxes,
+    class_logits,
+    object_logits,
+    widened,
+)
 from fieldpick.models.field.runner import Runner
 
-_CELLS_PER_BATCH = 6_400
 _MASKS_PER_BATCH = 32
 _VOTERS = 6
 _FIT = 0.6  # the mask head's say in an object's certainty, against the detector's
@@ -34,6 +42,8 @@ class Design:
     depth: int
     spans: list[tuple[int, int]]  # an image's longer side in pixels, and in cells
     may_share: list[list[bool]]  # (classes, classes) whether the labels put the two on the same pixels
+    task: str = "instance"
+    dropout: float = 0.1  # in stochastic passes
 
 
 class _Look(NamedTuple):
@@ -46,29 +56,23 @@ class _Look(NamedTuple):
 
 
 class FieldModel:
+    pace = Pace(1e-2, orthogonal=True)
+    by_class = BY_CLASS
+
     def __init__(self, design: Design, hardware: Hardware) -> None:
-        self.design, self.classes = design, tuple(design.classes)
-        self._runner = Runner(Network(design.depth, len(design.classes)), hardware)
+        self.design, self.classes, self.task = design, tuple(design.classes), design.task
+        self._runner = Runner(Network(design.depth, len(design.classes), design.task == "instance"), hardware)
         self._votes: dict[tuple[int, ...], dict[ImageRef, list[float]]] = {}
         self.network: nn.Module = self._runner.network
 
     @classmethod
-    def create(
-        cls, classes: Sequence[str], examples: Sequence[Example], depth: int, hardware: Hardware, before: Any
-    ) -> Self:
-        warm = isinstance(before, cls) and before.classes == tuple(classes[: len(before.classes)])
-        spans = scale.choose_spans(examples, dict(before.design.spans) if warm else {})
-        model = cls(Design(list(classes), depth, list(spans.items()), _sharing(classes, examples)), hardware)
-        if warm:
-            weights = model.network.state_dict()
-            for name, old in before.network.state_dict().items():
-                # A class added since has the last rows, which keep their fresh start.
-                (weights[name][: len(old)] if old.ndim else weights[name]).copy_(old)
-        return model
-
-    @classmethod
-    def restore(cls, description: dict[str, Any], hardware: Hardware) -> Self:
-        return cls(Design(**description), hardware)
+    def create(cls, order: Order) -> Self:
+        spans = scale.choose_spans(order.examples, dict(order.before.design.spans if order.before else ()), order.task)
+        sharing = _sharing(order.classes, order.examples)
+        design = Design(
+            list(order.classes), order.depth, list(spans.items()), sharing, order.task, **order.recipe.given
+        )
+        return cls(design, order.hardware)
 
     def describe(self) -> dict[str, Any]:
         return asdict(self.design)
@@ -78,35 +82,47 @@ class FieldModel:
         options = scale.possible_spans(dict(self.design.spans), image)
         votes = self._votes.setdefault(tuple(options), {})
         if len(options) > 1 and len(votes) < _VOTERS and image not in votes:
-            looks = (self.predict(some_tiles(image, span, 3), reader, masks=False) for span in options)
+            looks = (self.predict(some_tiles(image, span, 3), reader, brief=True) for span in options)
             votes[image] = [max(float(found.scores[:3].sum()) for found in tiles) for tiles in looks]
         return options[int(np.sum(list(votes.values()), 0).argmax())]
 
     def predict(
-        self, views: Sequence[View], reader: Reader, *, masks: bool = True, min_score: float = 0
+        self, views: Sequence[View], reader: Reader, *, brief: bool = False, min_score: float = 0
     ) -> Iterator[Detections]:
         for look in self._looks(views, reader):
-            found = self._with_masks(look, min_score) if masks else self._with_embeddings(look)
+            if brief:
+                found = self._with_embeddings(look)
+            else:
+                found = self._with_masks(look, min_score) if self.task == "instance" else self._boxes(look)
             yield found.where(found.scores >= min_score)
 
-    def passes(self, views: Sequence[View], reader: Reader, count: int) -> Iterator[list[Detections]]:
+    def passes(
+        self,
+        views: Sequence[View],
+        reader: Reader,
+        count: int,
+        *,
+        min_score: float | None = None,
+        nms: float | None = None,
+    ) -> Iterator[list[Detections]]:
         for look in self._looks(views, reader):
-            yield self._passes(look, count)
+            yield self._passes(look, count, CONFIDENT if min_score is None else min_score, nms)
 
     def losses(self, lesson: Lesson, reader: Reader, rng: np.random.Generator) -> Iterator[Tensor]:
         return practice.losses(self._runner, self.classes, lesson, reader, rng)
 
     def _looks(self, views: Sequence[View], reader: Reader) -> Iterator[_Look]:
-        stream = reader.read(views)
-        for (rows, columns), run in groupby(views, key=lambda view: (view.rows, view.columns)):
-            alike, size = list(run), max(1, _CELLS_PER_BATCH // (rows * columns))
-            for start in range(0, len(alike), size):
-                batch = alike[start : start + size]
-                looks = [next(stream) for _ in batch]
-                with torch.inference_mode():
-                    maps, outputs = self._runner.detect(looks)
-                for row, view in enumerate(batch):
-                    yield _Look(view, looks[row], Maps(*(one[row : row + 1] for one in maps)), outputs[row])
+        for batch, looks in batched(views, reader):
+            with torch.inference_mode():
+                maps, outputs = self._runner.detect(looks)
+            for row, view in enumerate(batch):
+                yield _Look(view, looks[row], Maps(*(one[row : row + 1] for one in maps)), outputs[row])
+
+    @torch.inference_mode()
+    def _boxes(self, look: _Look) -> Detections:
+        found = propose(look.outputs, look.maps.votes, look.view)
+        detections = self._detections(found, found.presence, look.view)
+        return detections.where(np.argsort(-detections.scores, kind="stable"))
 
     @torch.inference_mode()
     def _with_embeddings(self, look: _Look) -> Detections:
@@ -122,27 +138,30 @@ class FieldModel:
         found = Proposals(*(field[best >= best.max().clamp(max=min_score)] for field in found))
         for boxes, hidden, fit in self._segments(look, found):
             masks += self._pasted(hidden, boxes, look.view)
-            fits.append(fit.sigmoid())
-        detections = self._detections(found, found.presence ** (1 - _FIT) * torch.cat(fits) ** _FIT, look.view)
+            fits.append(fit)
+        detections = self._detections(found, _judged(found.presence, torch.cat(fits)), look.view)
         return without_repeats(replace(detections, masks=tuple(masks)), np.array(self.design.may_share))
 
     @torch.inference_mode()
-    def _passes(self, look: _Look, count: int) -> list[Detections]:
+    def _passes(self, look: _Look, count: int, min_score: float, nms: float | None) -> list[Detections]:
         """Everything before the dropout runs once; only the two last layers run `count` times."""
-        view, maps = look.view, look.maps
-        found = propose(look.outputs, maps.votes, view, CONFIDENT / 2)
-        hidden = torch.cat([hidden for _, hidden, _ in self._segments(look, found)])
+        view, maps, masked, dropout = look.view, look.maps, self.task == "instance", self.design.dropout
+        found = propose(look.outputs, maps.votes, view, min_score / 3, nms=nms)
+        if masked:
+            _, hidden, fit = map(torch.cat, zip(*self._segments(look, found), strict=True))
         places = anchors(view.rows, view.columns, self._runner.device)[found.cells]
         cells, results = maps.cells[:, found.cells].expand(count, -1, -1), []
-        for outputs in self._runner.network.detector.outputs(cells, dropout=True):
+        for outputs in self._runner.network.detector.outputs(cells, dropout):
             presence = object_logits(outputs).sigmoid()
             chances = class_logits(outputs, places, maps.votes, found.cells * 0).sigmoid()
             again = found._replace(chances=chances, boxes=class_boxes(outputs, found.labels, places))
-            detections = self._detections(again, presence, view)
-            sure = detections.scores >= CONFIDENT
-            rows = torch.from_numpy(sure).to(hidden.device)
-            masks = self._pasted(hidden[rows], found.boxes[rows], view, dropout=True) if sure.any() else []
-            results.append(replace(detections.where(sure), masks=tuple(masks)))
+            detections = self._detections(again, _judged(presence, fit) if masked else presence, view)
+            sure = detections.scores >= min_score
+            rows, detections = torch.from_numpy(sure).to(cells.device), detections.where(sure)
+            if masked:
+                masks = self._pasted(hidden[rows], found.boxes[rows], view, dropout) if sure.any() else []
+                detections = replace(detections, masks=tuple(masks))
+            results.append(detections)
         return results
 
     def _detections(self, found: Proposals, presence: Tensor, view: View) -> Detections:
@@ -161,9 +180,13 @@ class FieldModel:
             hidden, fit = self._runner.segment([look.features], maps, padded * 0, regions, found.labels[padded])
             yield found.boxes[chunk], hidden[: len(chunk)], fit[: len(chunk)]
 
-    def _pasted(self, hidden: Tensor, boxes: Tensor, view: View, *, dropout: bool = False) -> list[Cutout]:
-        logits = self._runner.draw(hidden, dropout=dropout).cpu().numpy()
+    def _pasted(self, hidden: Tensor, boxes: Tensor, view: View, dropout: float = 0) -> list[Cutout]:
+        logits = self._runner.draw(hidden, dropout).cpu().numpy()
         return [paste(one, region, view) for one, region in zip(logits, to_image(widened(boxes), view), strict=True)]
+
+
+def _judged(presence: Tensor, fit: Tensor) -> Tensor:
+    return presence ** (1 - _FIT) * fit.sigmoid() ** _FIT
 
 
 def _certainty(found: Proposals, presence: Tensor) -> Tensor:

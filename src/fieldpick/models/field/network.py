@@ -9,15 +9,22 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fieldpick.images.views import CELL
+from fieldpick.models import Rows
+from fieldpick.models.layers import channel_dropout, doubling, layer
 
 STRIDES = (8, 16, 32)
 MASK = 56  # pixels along the side of an object's mask
 _GRID = MASK // 4
 _FINE, _WIDE = 64, 128
 _TOKEN_DROPOUT = 0.25
-_PASS_DROPOUT = 0.1
 _MARGIN = 1.2
 _VOTE = 0.3
+BY_CLASS = {
+    "detector.voter.weight": Rows(0, 1),
+    "detector.predictor.weight": Rows(5, 5),
+    "detector.predictor.bias": Rows(5, 5),
+    "masks.classes": Rows(0, 1),
+}
 
 
 class Maps(NamedTuple):
@@ -25,19 +32,6 @@ class Maps(NamedTuple):
     fine: Tensor  # (B, _FINE, rows * 2, columns * 2)
     coarse: Tensor  # (B, _FINE, rows, columns)
     votes: Tensor  # (B, classes, rows, columns) what the encoder's features alone say of the class
-
-
-def _layer(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
-    convolution = nn.Conv2d(inputs, outputs, kernel, stride, (kernel - 1) // 2 if kernel != stride else 0, bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
-
-
-def _doubling(inputs: int, outputs: int) -> nn.Sequential:
-    return nn.Sequential(nn.Conv2d(inputs, outputs * 4, 1, bias=False), nn.PixelShuffle(2))
-
-
-def _channel_dropout(values: Tensor, share: float, shape: tuple[int, ...]) -> Tensor:
-    return values * functional.dropout(values.new_ones(shape), share)
 
 
 class Detector(nn.Module):
@@ -49,16 +43,16 @@ class Detector(nn.Module):
 
     def __init__(self, depth: int, classes: int) -> None:
         super().__init__()
-        self.stem = nn.Sequential(_layer(3, 32, 4, 4), _layer(32, _FINE, 3, 2))
-        self.stem_down = _layer(_FINE, _WIDE, 2, 2)
-        self.tokens = _layer(depth, _WIDE, 1)
-        self.mix = _layer(_WIDE, _WIDE)
-        self.down = _layer(_WIDE, _WIDE, 3, 2)
-        self.context = nn.ModuleList(_layer(_WIDE, _WIDE) for _ in range(3))
-        self.middle = _layer(_WIDE, _WIDE)
-        self.up = _doubling(_WIDE, _FINE)
-        self.fine = nn.ModuleList(_layer(_FINE, _FINE) for _ in range(2))
-        self.towers = nn.ModuleList(_layer(_WIDE, _FINE, 1) for _ in range(2))
+        self.stem = nn.Sequential(layer(3, 32, 4, 4), layer(32, _FINE, 3, 2))
+        self.stem_down = layer(_FINE, _WIDE, 2, 2)
+        self.tokens = layer(depth, _WIDE, 1)
+        self.mix = layer(_WIDE, _WIDE)
+        self.down = layer(_WIDE, _WIDE, 3, 2)
+        self.context = nn.ModuleList(layer(_WIDE, _WIDE) for _ in range(3))
+        self.middle = layer(_WIDE, _WIDE)
+        self.up = doubling(_WIDE, _FINE)
+        self.fine = nn.ModuleList(layer(_FINE, _FINE) for _ in range(2))
+        self.towers = nn.ModuleList(layer(_WIDE, _FINE, 1) for _ in range(2))
         self.for_masks = nn.Conv2d(_WIDE, _FINE, 1)
         self.voter = nn.Linear(depth, classes, bias=False)
         nn.init.zeros_(self.voter.weight)
@@ -71,13 +65,13 @@ class Detector(nn.Module):
 
     def forward(self, tokens: Tensor, pixels: Tensor) -> Maps:
         if self.training:
-            tokens = _channel_dropout(tokens, _TOKEN_DROPOUT, (*tokens.shape[:2], 1, 1))
+            tokens = channel_dropout(tokens, _TOKEN_DROPOUT)
         detail, meaning = self.stem(pixels), self.tokens(tokens)
         middle = meaning + self.stem_down(detail)
         middle = middle + self.mix(middle)
         top = self.down(middle)
-        for layer in self.context:
-            top = top + layer(top)
+        for widen in self.context:
+            top = top + widen(top)
         middle = middle + functional.interpolate(top, scale_factor=2)[..., : middle.shape[2], : middle.shape[3]]
         middle = meaning + self.middle(middle)
         fine = self.fine[0](detail + self.up(middle))
@@ -86,10 +80,10 @@ class Detector(nn.Module):
         votes = self.voter(tokens.permute(0, 2, 3, 1)).permute(0, 3, 1, 2) * _VOTE
         return Maps(cells, fine, self.for_masks(middle), votes)
 
-    def outputs(self, cells: Tensor, *, dropout: bool = False) -> Tensor:
+    def outputs(self, cells: Tensor, dropout: float = 0) -> Tensor:
         """(..., 5 + 5 * classes) in full precision, which small boxes need."""
         with torch.autocast(cells.device.type, enabled=False):
-            return self.predictor(functional.dropout(cells.float(), _PASS_DROPOUT, dropout))
+            return self.predictor(functional.dropout(cells.float(), dropout))
 
 
 def object_logits(outputs: Tensor) -> Tensor:
@@ -140,18 +134,18 @@ class MaskHead(nn.Module):
 
     def __init__(self, classes: int) -> None:
         super().__init__()
-        self.look = _layer(3, 32, 4, 2)
-        self.look_down = _layer(32, _FINE, 2, 2)
+        self.look = layer(3, 32, 4, 2)
+        self.look_down = layer(32, _FINE, 2, 2)
         self.classes = nn.Parameter(torch.randn(classes, _FINE) * 0.2)
         self.position = nn.Parameter(torch.zeros(1, _FINE, _GRID, _GRID))
-        self.first = _layer(_FINE, _FINE)
-        self.down = _layer(_FINE, 96, 3, 2)
-        self.context = _layer(96, 96)
+        self.first = layer(_FINE, _FINE)
+        self.down = layer(_FINE, 96, 3, 2)
+        self.context = layer(96, 96)
         self.whole = nn.Sequential(nn.Linear(96, 96), nn.ReLU(inplace=True))
-        self.up = _doubling(96, _FINE)
-        self.second = _layer(_FINE, _FINE)
-        self.up_again = _doubling(_FINE, 32)
-        self.third = _layer(32, 32)
+        self.up = doubling(96, _FINE)
+        self.second = layer(_FINE, _FINE)
+        self.up_again = doubling(_FINE, 32)
+        self.third = layer(32, 32)
         self.last = nn.Conv2d(32, 4, 1)
         self.judge = nn.Sequential(nn.Linear(96 + _FINE, 96), nn.ReLU(inplace=True), nn.Linear(96, 1))
 
@@ -170,10 +164,10 @@ class MaskHead(nn.Module):
         fit = self.judge(torch.cat([summary, second.mean((2, 3))], 1))
         return self.third(detail + self.up_again(second)), fit[:, 0].float()
 
-    def draw(self, hidden: Tensor, *, dropout: bool = False) -> Tensor:
+    def draw(self, hidden: Tensor, dropout: float = 0) -> Tensor:
         """(N, MASK, MASK) logits."""
         if dropout:
-            hidden = _channel_dropout(hidden, _PASS_DROPOUT, (*hidden.shape[:2], 1, 1))
+            hidden = channel_dropout(hidden, dropout)
         return functional.pixel_shuffle(self.last(hidden), 2)[:, 0].float()
 
 
@@ -197,6 +191,6 @@ def _sample(features: Tensor, stride: int, rows: Tensor, regions: Tensor, grid: 
 
 
 class Network(nn.Module):
-    def __init__(self, depth: int, classes: int) -> None:
+    def __init__(self, depth: int, classes: int, masks: bool) -> None:
         super().__init__()
-        self.detector, self.masks = Detector(depth, classes), MaskHead(classes)
+        self.detector, self.masks = Detector(depth, classes), MaskHead(classes) if masks else None

@@ -32,7 +32,7 @@ def losses(
 ) -> Iterator[Tensor]:
     counts = object_counts(lesson, classes)
     weights = torch.tensor((counts.max() / np.maximum(counts, 1)) ** _BALANCE, dtype=torch.float32).clamp(max=5)
-    for samples in batches(lesson, classes, reader, rng):
+    for samples in batches(lesson, classes, reader, rng, mirror=not runner.network.masks):
         yield _loss(runner, samples, weights.to(runner.device))
 
 
@@ -52,7 +52,7 @@ def _loss(runner: Runner, samples: list[Sample], weights: Tensor) -> Tensor:
     counted = outputs.new_zeros(outputs.shape[:2]).index_add_(0, every.rows[~wanted], covered.float()) == 0
     matches = match(outputs, truth, shape)
     loss = detection_loss(outputs, maps.votes, truth, matches, counted, places, weights)
-    if not len(matches.objects):
+    if not (runner.network.masks and len(matches.objects)):
         return loss
 
     guessed = _guessed_regions(outputs, maps.votes, truth, matches, counted, places)

@@ -13,6 +13,7 @@ from fieldpick.images.views import CELL, GLANCE, TILE, Features, Reader, View, w
 from fieldpick.labels import Annotation, ImageLabels
 from fieldpick.labels.raster import Cutout, rasterise
 from fieldpick.models import Lesson
+from fieldpick.models.field.feeding import cut, flipped, some_axes
 
 _CELLS_PER_BATCH = 3_200
 _MINIATURE = 112
@@ -41,7 +42,9 @@ class Sample:
     placings: list[np.ndarray]  # (3, 3) from miniature to crop
 
 
-def batches(lesson: Lesson, classes: Sequence[str], reader: Reader, rng: np.random.Generator) -> Iterator[list[Sample]]:
+def batches(
+    lesson: Lesson, classes: Sequence[str], reader: Reader, rng: np.random.Generator, *, mirror: bool
+) -> Iterator[list[Sample]]:
     @cache
     def outlines(image: ImageRef) -> Outlines:
         return _outlines(lesson.labels[image], classes)
@@ -49,13 +52,14 @@ def batches(lesson: Lesson, classes: Sequence[str], reader: Reader, rng: np.rand
     appeal = np.append(1 / np.maximum(object_counts(lesson, classes), 1), 0)  # the last is for IGNORED
     side = GLANCE if _fits(lesson, outlines, rng) else TILE
     shape = min(side, max(view.rows for view in lesson.views)), min(side, max(view.columns for view in lesson.views))
-    count, shares = max(2, round(_CELLS_PER_BATCH / (shape[0] * shape[1]))), np.cumsum(lesson.weights)
+    count = max(2, round(_CELLS_PER_BATCH / (shape[0] * shape[1])))
     while True:
-        views = [lesson.views[row] for row in np.searchsorted(shares, rng.random(count) * shares[-1])]
-        yield [
+        views = lesson.drawn(count, rng)
+        samples = [
             _crop(view, features, outlines(view.image), shape, appeal, rng)
             for view, features in zip(views, reader.read(views), strict=True)
         ]
+        yield [_mirrored(one, some_axes(lesson.turning, rng)) for one in samples] if mirror else samples
 
 
 def object_counts(lesson: Lesson, classes: Sequence[str]) -> np.ndarray:
@@ -135,16 +139,21 @@ def _crop(
     sides = boxes[:, 2:] - boxes[:, :2]
     sliver = (sides.prod(1) < 0.25 * np.minimum((high - low)[seen], size).prod(1)) | (sides.min(1) < 1)
 
-    def cut(grid: np.ndarray, unit: int) -> np.ndarray:
-        return Cutout(0, 0, grid).within(*(unit * edge for edge in (left, top, left + shape[1], top + shape[0])))
-
     return Sample(
-        Features(cut(features.pixels, CELL), cut(features.codes, 1), cut(features.steps, 1)),
+        cut(features, left, top, shape[1], shape[0]),
         boxes,
         np.where(sliver, IGNORED, outlines.labels[seen]),
         [outlines.miniatures[row] for row in seen],
         [matrix @ outlines.placings[row] for row in seen],
     )
+
+
+def _mirrored(sample: Sample, axes: tuple[int, ...]) -> Sample:
+    """Without its masks."""
+    boxes = sample.boxes.copy()
+    for axis in axes:
+        boxes[:, 1 - axis :: 2] = sample.features.pixels.shape[axis] - boxes[:, 1 - axis :: 2][:, ::-1]
+    return Sample(flipped(sample.features, axes), boxes, sample.labels, [], [])
 
 
 def onto(region: np.ndarray, side: int) -> np.ndarray:

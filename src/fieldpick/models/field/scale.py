@@ -8,11 +8,13 @@ import numpy as np
 
 from fieldpick.images import ImageRef
 from fieldpick.images.views import CELL, GLANCE
-from fieldpick.labels import bounds
+from fieldpick.labels import ImageLabels, bounds
+from fieldpick.labels.raster import rasterise
 from fieldpick.models import Example
 
 SPANS = (GLANCE, 32, 46, 64, 90, 128, 180, 256, 384)
-_CELLS_PER_SMALL_OBJECT = 1.3
+# By task: the cells across a small object or a thin part, and the enlargement past which nothing new shows.
+_CLOSENESS = {"instance": (1.3, 1.5), "boxes": (2.6, 1.2), "semantic": (0.62, 1.1)}
 _ALIKE = 1.5  # images within this factor in size are looked at alike
 
 
@@ -20,22 +22,39 @@ def longer_side(image: ImageRef) -> int:
     return max(image.width, image.height)
 
 
-def choose_spans(examples: Sequence[Example], before: Mapping[int, int]) -> dict[int, int]:
+def choose_spans(examples: Sequence[Example], before: Mapping[int, int], task: str) -> dict[int, int]:
     """A span for each size of image, from its smaller objects. A span near enough stays, and its cache with it."""
-    shares = defaultdict(list)
+    shares = defaultdict[int, list[float]](list)
     sides = list(before)
     for image, labels in examples:
         side = longer_side(image)
         if not sides or _apart(_nearest(sides, side), side) > _ALIKE:
             sides.append(side)
-        for box in (bounds(*target.parts) for target in labels.targets):
-            shares[_nearest(sides, side)].append(math.sqrt((box.right - box.left) * (box.bottom - box.top)) / side)
+        sizes = _thicknesses(labels) if task == "semantic" else _sizes(labels)
+        shares[_nearest(sides, side)] += [size / side for size in sizes]
     spans = {}
     for side, sizes in shares.items():
-        wanted = _CELLS_PER_SMALL_OBJECT / max(float(np.percentile(sizes, 25)), 1e-4)
-        wanted = min(wanted, 1.5 * side / CELL)  # enlarging further shows nothing new
+        if not sizes:
+            continue
+        cells, enlargement = _CLOSENESS[task]
+        wanted = min(cells / max(float(np.percentile(sizes, 25)), 1e-4), enlargement * side / CELL)
         spans[side] = before[side] if side in before and _apart(before[side], wanted) < 1.4 else _nearest(SPANS, wanted)
     return spans
+
+
+def _sizes(labels: ImageLabels) -> list[float]:
+    boxes = (bounds(*target.parts) for target in labels.targets)
+    return [math.sqrt((box.right - box.left) * (box.bottom - box.top)) for box in boxes]
+
+
+def _thicknesses(labels: ImageLabels) -> list[float]:
+    """Twice an area over its outline: the width of a leaf or a pole, however long it is."""
+    masks = (rasterise(one.parts, labels.width, labels.height).pixels for one in labels.targets)
+    padded = (np.pad(mask, 1) for mask in masks if mask.size)
+    return [
+        2 * np.count_nonzero(mask) / sum(np.count_nonzero(np.diff(mask, axis=axis)) for axis in (0, 1))
+        for mask in padded
+    ]
 
 
 def possible_spans(spans: Mapping[int, int], image: ImageRef) -> list[int]:

@@ -1,0 +1,1 @@
+"""What the models that name pixels have in common."""
