@@ -17,7 +17,7 @@ from PIL import Image
 
 _CROP, _BATCH, _RATE, _IGNORED = 224, 8, 2e-3, 255
 _CLASSES = {"camvid": 11, "cwfid": 3}
-_SCALES = {"camvid": 1.0, "cwfid": 0.5}
+_SCALES = {"camvid": 1.0, "cwfid": 1.0}
 _BF16 = torch.cpu._is_avx512_bf16_supported()
 
 
@@ -87,7 +87,7 @@ def main() -> None:
     job = json.load(sys.stdin)
     name = job["set"]
     torch.manual_seed(0)
-    model = smp.FPN("tu-mobilenetv3_large_100.ra_in1k", encoder_weights="imagenet", classes=_CLASSES[name])
+    model = smp.FPN("tu-mobilenetv3_large_100.ra_in1k", encoder_weights=True, classes=_CLASSES[name])
     model = model.to(memory_format=torch.channels_last)
     steps = train(model, name, [read(name, Path(image)) for image in job["training"]], job["seconds"])
     score = miou(model.eval(), name, [Path(image) for image in job["test"]])

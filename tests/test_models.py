@@ -11,12 +11,14 @@ from fieldpick.features.encoder import Encoder
 from fieldpick.features.reader import FeatureReader
 from fieldpick.hardware import choose_hardware
 from fieldpick.images.photo import inspect
-from fieldpick.images.views import tiles, whole
+from fieldpick.images.views import Features, tiles, whole
 from fieldpick.labels import CONFIDENT, Annotation, Box, ImageLabels
 from fieldpick.labels.classmap import class_map, likeliest
 from fieldpick.labels.raster import Cutout, box_iou, rasterise, to_bitmap
 from fieldpick.models import Order
 from fieldpick.models.fchardnet import FcHarDNet
+from fieldpick.models.field.mixing import mixed
+from fieldpick.models.field.samples import Sample
 from fieldpick.models.inheriting import inherit
 from fieldpick.models.lesson import plain_lesson
 from fieldpick.models.registry import MODELS, load_model, save_model
@@ -209,3 +211,21 @@ def test_images_of_a_rare_class_come_up_more_often(tmp_path):
 def test_another_file_is_not_taken_for_a_model(tiny_encoder):
     with pytest.raises(InputError, match="not a fieldpick model"):
         load_model(tiny_encoder / "model.safetensors", choose_hardware("cpu"))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_mixing_keeps_each_box_on_its_object(seed):
+    rng, samples = np.random.default_rng(seed), []
+    for x, y in rng.integers(0, 7, (4, 2)):
+        pixels, codes = np.zeros((128, 160, 3), np.uint8), np.zeros((8, 10, 2), np.int8)
+        pixels[y * 16 + 3 : y * 16 + 29, x * 16 + 5 : x * 16 + 20], codes[y : y + 2, x : x + 2] = 255, 127
+        box = np.array([[5, 3, 20, 29]], np.float32) + np.tile([x, y], 2).astype(np.float32) * 16
+        samples.append(Sample(Features(pixels, codes, np.ones((8, 10, 1), np.float32)), box, np.zeros(1, int), [], []))
+    for one in mixed(samples, "any", rng):
+        bright, covered = one.features.pixels[..., 0] > 127, np.zeros((128, 160), bool)
+        for (left, top, right, bottom), label in zip(one.boxes.astype(int), one.labels, strict=True):
+            covered[top:bottom, left:right] = True
+            assert label < 0 or bright[top:bottom, left:right].mean() >= 0.1
+        assert (
+            not (bright & ~covered).any() and (one.features.grid[..., 0] > 63).repeat(16, 0).repeat(16, 1)[bright].all()
+        )

@@ -77,7 +77,7 @@ def test_yolo_text_is_scored_picks_and_is_remembered(farm, yolo_text, cli):
         assert one["prelabels"] == len((folder / f"{Path(one['path']).stem}.txt").read_text().splitlines())
         tick(Path(one["file"]))
     second = farm.next(2, minutes=0.01, strategy="entropy")
-    assert second.training and any("so it waits" in note for note in second.notes)
+    assert second.training and any("stays in use" in note for note in second.notes)
     assert all(one.prelabels for one in second.images) and farm.status().brought == str(folder)
     folder.rename(folder.with_name("moved"))
     assert "`--model field` forgets it" in cli("-C", farm.path, "pick", 1, code=2)
@@ -118,7 +118,8 @@ def test_the_projects_model_takes_over_once_it_is_better(trained):
             return {"boxes": [], "labels": [], "scores": [], "masks": []}
 
     assert trained.evaluate().ap > 0
-    assert any("so it takes over" in note for note in trained.pick(1, split="pool", model=Poor()).notes)
+    assert "Picked and pre-labelled with Poor." in trained.pick(1, split="pool", model=Poor()).notes
+    assert any("takes over" in note for note in trained.next(1).notes)
     assert not any("Poor" in note for note in trained.pick(1, split="pool").notes)
 
 
@@ -142,3 +143,10 @@ def test_a_hub_detector_is_scored_and_prelabels_people(shared, tiny_encoder, tmp
         assert yard.pick(1, model="facebook/detr-resnet-50").images[0].prelabels
         assert yard.collect(accept_unchanged=True).labelled == 1
         assert all(min(astuple(bounds(*one.parts))) >= 0 for one in yard.labels()[images[2]].objects)
+
+
+def test_mapping_a_models_classes_in_next_leaves_the_projects_alone(farm):
+    before = farm.status().objects
+    other = next(name for name in before if name != "crop")
+    Other = type("Other", (Blind,), {"classes": (other,)})
+    assert farm.next(1, model=Other(), rename={other: "crop"}).images and farm.status().objects == before

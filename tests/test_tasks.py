@@ -217,3 +217,27 @@ def test_the_demo_runs_for_pixels(field, tiny_encoder, tmp_path):
     assert result.metric == "mIoU" and len(result.miou["auto"]) == 3 and re.search("mIoU", result.path.read_text())
     with pytest.raises(InputError, match="no task"):
         run_demo(tmp_path / "demo", task="pose")
+
+
+def test_a_kind_named_before_any_label_is_the_one_that_is_trained(tiny_encoder, field, tmp_path):
+    with Project.init(tmp_path / "farm", "semantic", encoder=tiny_encoder) as project:
+        project.add(sorted(field.glob("*.jpg"))[:4], labels=False)
+        assert project.next(1, strategy="bald", model="fchardnet", recipe=Recipe(size=64)).training is None
+        project.add(sorted(field.glob("*.jpg"))[:3])
+        assert project.train(minutes=0.001).model == "fchardnet"
+
+
+def test_neighbouring_patches_leave_no_background_between_them():
+    noise = np.random.default_rng(0).integers(256, size=(3, 9, 12), dtype=np.uint8)
+    winners = np.argmax([Image.fromarray(one).resize((240, 180), Image.Resampling.BICUBIC) for one in noise], 0)
+    objects = tuple(Annotation(name, (to_bitmap(Cutout(0, 0, winners == row)),)) for row, name in enumerate("abc"))
+    light = class_map(outlined_patches(ImageLabels(240, 180, objects, class_map=True)), "abc")
+    assert (light[1:-1, 1:-1] > 0).all() and (light == winners + 1).mean() > 0.9
+
+
+def test_a_second_predict_keeps_the_first_ones_rows(trained, field, tmp_path):
+    images = sorted(field.glob("*.jpg"))[:2]
+    for image in [*images, images[0]]:
+        last = trained.predict(image, tmp_path / "out", min_score=0.02, passes=0)
+    names = [row["image"] for row in csv.DictReader((tmp_path / "out" / "objects.csv").open())]
+    assert images[1].name in names and names.count(images[0].name) == sum(last.objects.values())

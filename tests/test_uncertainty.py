@@ -112,3 +112,10 @@ def test_what_resembles_nothing_labelled_is_novel_and_little_else():
 def test_settings_out_of_range_are_refused(given):
     with pytest.raises(InputError, match=r"must be|Choose from"):
         Uncertainty(**given)
+
+
+def test_merged_classes_count_an_object_once_and_keep_its_neighbour():
+    found = boxes((0, 10, (0.3, 0.6)), (1, 10, (0.5, 0.4)), (1, 11, (0.1, 0.2)), (30, 40, (0.9, 0)))
+    again, kept = found.regrouped(np.array([0, 0]), 1)
+    assert kept.tolist() == [True, False, True, True] and again.class_scores[0] == pytest.approx([0.6])
+    assert found.regrouped(np.array([-1, 0]), 1)[1].tolist() == [True, False, True, False]

@@ -171,7 +171,7 @@ class Project:
     ) -> Batch:
         """Write a batch of the images most worth labelling, pre-labelled once there is a model.
 
-        A `model` from elsewhere is remembered, and used until the project's own beats it.
+        A `model` from elsewhere is used for this batch, and for later ones until the project's own beats it.
         """
         from fieldpick.workflows.picking import Request, adopt, pick
 
@@ -182,7 +182,7 @@ class Project:
         )
         request.check(self._space)
         with self._space.exclusive():
-            batch = pick(self._space, request, adopt(self._space, request))
+            batch = pick(self._space, replace(request, insist=model is not None), adopt(self._space, request))
         if batch.batch is None:
             raise InputError(
                 f"No unlabelled {split or 'pool'} image is left to pick. "

@@ -80,7 +80,7 @@ class Evaluation:
     objects: int
     ap: float
     ap50: float
-    interval: Interval | None  # None with a single group
+    interval: Interval | None  # None with under four groups
     interval50: Interval | None
     per_class: dict[str, ClassScore]
     notes: list[str]

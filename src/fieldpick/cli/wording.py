@@ -145,7 +145,8 @@ def batch(result: Batch, command: str) -> Iterator[str]:
 def written(result: Written) -> Iterator[str]:
     total = counted(sum(result.objects.values()), "object")
     yield f"Wrote {total} on {counted(result.images, 'image')} to {short(result.path)}."
-    yield from objects(result.objects)
+    many = len(result.objects) > _MOST_LINES
+    yield from objects({name: count for name, count in result.objects.items() if count or not many})
     yield from (f"Left out {problem}" for problem in result.left_out)
     yield from result.notes
 

@@ -1,12 +1,14 @@
 """What a model says about one image."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
-from fieldpick.labels.raster import Cutout
+from fieldpick.labels.raster import Cutout, box_iou
+
+_SAME_OBJECT = 0.7  # IoU
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +37,22 @@ class Detections:
         names = "boxes", "labels", "scores", "class_scores", "embeddings"
         fields: dict[str, Any] = {name: np.concatenate([getattr(one, name) for one in several]) for name in names}
         return cls(**fields)
+
+    def regrouped(self, places: np.ndarray, count: int) -> tuple[Self, np.ndarray]:
+        """With class k as class `places[k]` of `count`, and which objects to keep.
+
+        One whose place is -1 goes. So does a repeat: a model may have called one object both car and truck.
+        """
+        scores = np.stack([self.class_scores[:, places == place].max(1, initial=0) for place in range(count)], 1)
+        labels = places[self.labels]
+        kept = labels >= 0
+        merged = np.flatnonzero(kept & (np.bincount(places + 1)[labels + 1] > 1))
+        merged = merged[np.argsort(-self.scores[merged], kind="stable")]
+        own, joint = self.labels[merged], labels[merged]
+        repeats = (box_iou(self.boxes[merged], self.boxes[merged]) > _SAME_OBJECT) & (joint[:, None] == joint)
+        for row, later in enumerate(np.triu(repeats & (own[:, None] != own))):
+            kept[merged[later]] &= ~kept[merged[row]]
+        return replace(self, labels=labels, class_scores=scores), kept
 
     def where(self, keep: np.ndarray) -> Self:
         """The objects chosen by a boolean mask or by indices."""

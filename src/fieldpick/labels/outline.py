@@ -1,5 +1,6 @@
 """Masks as light polygons that a person can edit."""
 
+import math
 from dataclasses import replace
 
 import cv2
@@ -40,15 +41,20 @@ def outlined_patches(labels: ImageLabels) -> ImageLabels:
 
     A hole stays only where it shows background: another class's patch is smaller, so it counts as lying on top.
     """
-    size, bare = (labels.width, labels.height), Cutout(0, 0, painted(labels)[0] == 0)
+    size, numbers = (labels.width, labels.height), painted(labels)[0]
+    bare = Cutout(0, 0, numbers == 0)
     smallest, tolerance, objects = max(6, _SPECK * size[0] * size[1]), max(0.8, max(size) / 1500), []
 
     def shows_background(hole: np.ndarray) -> bool:
         inside = rasterise((Polygon(tuple(hole.ravel().tolist())),), *size)
         return int(np.count_nonzero(bare.within(*inside.edges) & inside.pixels)) >= smallest
 
-    for one in labels.objects:
-        for piece in trace(rasterise(one.parts, *size)):
+    # Each class reaches a little under the smaller ones, or simplifying would open slivers of background between them.
+    areas, reach = np.bincount(numbers.ravel()), np.ones((2 * math.ceil(tolerance) + 3,) * 2, np.uint8)
+    for number, one in enumerate(labels.objects[: len(areas) - 1], 1):
+        smaller = (np.arange(len(areas)) > 0) & (areas <= areas[number])
+        grown = cv2.dilate((numbers == number).view(np.uint8), reach).view(bool) & smaller[numbers]
+        for piece in trace(Cutout(0, 0, grown).trimmed()):
             if rings := [ring for ring in piece if cv2.contourArea(ring.astype(np.int32)) >= smallest]:
                 rings = [rings[0], *filter(shows_background, rings[1:])]
                 light = [cv2.approxPolyDP(ring.astype(np.int32), tolerance, True)[:, 0] for ring in rings]

@@ -94,6 +94,7 @@ class Lesson:
 class Pace(NamedTuple):
     rate: float
     orthogonal: bool  # Muon on the convolutions; without it, AdamW on everything
+    decay: float = 0.05
 
 
 class Rows(NamedTuple):
@@ -152,5 +153,5 @@ class Stored:
 
     @property
     def seen(self) -> set[str]:
-        """The digests of the images that its weights learnt from, here or in another project."""
+        """The digests of the images that its weights learnt from: in its round, or inherited."""
         return {*self.notes["learnt"], *self.notes.get("inherited", ())}

@@ -94,9 +94,7 @@ def _turning(labels: Sequence[ImageLabels], task: str) -> Turning:
         slimness = np.log([(box.bottom - box.top + 1) / (box.right - box.left + 1) for box in boxes] or [1])
         return "none" if abs(slimness.mean()) > _SLIM else "quarters"
     classes = sorted({target.label for one in labels for target in one.targets})
-    maps = [class_map(one, classes) for one in labels[:: len(labels) // 20 + 1]]
-    top, bottom = (
-        np.mean([np.bincount(third.ravel(), minlength=256) / third.size for third in thirds], 0)
-        for thirds in ([one[: len(one) // 3 + 1] for one in maps], [one[len(one) * 2 // 3 :] for one in maps])
-    )
+    maps = (class_map(one, classes) for one in labels[:: len(labels) // 20 + 1])
+    thirds = ((one[: len(one) // 3 + 1], one[len(one) * 2 // 3 :]) for one in maps)
+    top, bottom = np.mean([[np.bincount(one.ravel(), minlength=256) / one.size for one in pair] for pair in thirds], 0)
     return "none" if np.abs(top - bottom).sum() / 2 > _LAYERED else "any"

@@ -8,7 +8,6 @@ from torch import Tensor, nn
 
 from fieldpick.models import Pace
 
-_DECAY = 0.05
 _WARM_UP_STEPS = 15
 _TURNS = 4
 
@@ -20,7 +19,7 @@ def fit(network: nn.Module, losses: Iterator[Tensor], pace: Pace, reached: Calla
     hidden = [weight for weight in hidden if min(len(weight), weight[0].numel()) >= 16]
     others = [weight for weight in network.parameters() if not any(weight is one for one in hidden)]
     groups = [
-        {"params": [weight for weight in others if weight.ndim > 1], "weight_decay": _DECAY},
+        {"params": [weight for weight in others if weight.ndim > 1], "weight_decay": pace.decay},
         {"params": [weight for weight in others if weight.ndim <= 1], "weight_decay": 0.0},
     ]
     adam, muon = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True), _Muon(hidden)
@@ -34,7 +33,7 @@ def fit(network: nn.Module, losses: Iterator[Tensor], pace: Pace, reached: Calla
         next(losses).backward()
         if nn.utils.clip_grad_norm_(network.parameters(), 10, foreach=True).isfinite():
             adam.step()
-            muon.step(rate)
+            muon.step(rate, pace.decay)
         steps += 1
     network.eval()
     return steps
@@ -50,7 +49,7 @@ class _Muon:
         self._momenta = {weight: torch.zeros_like(weight) for weight in weights}
 
     @torch.no_grad()
-    def step(self, rate: float) -> None:
+    def step(self, rate: float, decay: float) -> None:
         by_rank = defaultdict(list)
         for weight, momentum in self._momenta.items():
             if weight.grad is not None:
@@ -61,7 +60,7 @@ class _Muon:
             whiteners = _whiteners(torch.stack([wide @ wide.T for _, wide in pairs]))
             for (weight, wide), whitener in zip(pairs, whiteners, strict=True):
                 size = 0.2 * wide.shape[1] ** 0.5  # as large as Adam's steps
-                _wide(weight).addmm_(whitener, wide, beta=1 - rate * _DECAY, alpha=-rate * size)
+                _wide(weight).addmm_(whitener, wide, beta=1 - rate * decay, alpha=-rate * size)
 
 
 def _wide(weight: Tensor) -> Tensor:

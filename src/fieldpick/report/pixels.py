@@ -44,7 +44,7 @@ def worst(space: Workspace, opened: Opened, split: str) -> list[Card]:
 
     def card(one: Outcome, matrix: np.ndarray, cost: np.ndarray) -> Card:
         was, said = np.unravel_index(cost.argmax(), cost.shape)
-        text = f"{matrix[was, said] / matrix[was].sum():.0%} of its {names[was]} is taken for {names[said]}"
+        text = f"{matrix[was, said] / matrix[was].sum():.1%} of its {names[was]} is taken for {names[said]}"
         image = one.entry.image
         pictures = [drawn(image, _marks(labels, classes), 420) for labels in (one.truth, one.predicted)]
         return Card(image.name, text, [*pictures[0], *pictures[1]])

@@ -64,6 +64,10 @@ class Labels:
     def prediction(self, image_id: int) -> ImageLabels | None:
         return decode(text).renamed(self.aliases()) if (text := self._prediction(image_id)) else None
 
+    def predicted(self, after: int = 0) -> dict[int, int]:
+        """The id of each image's prediction, where that is over `after`. Later ones have higher ids."""
+        return dict(self._database.run("SELECT id, prediction FROM images WHERE prediction > ?", after))
+
     def _prediction(self, image_id: int) -> str | None:
         return self._database.value(
             "SELECT labels FROM predictions WHERE id = (SELECT prediction FROM images WHERE id = ?)", image_id

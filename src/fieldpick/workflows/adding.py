@@ -17,7 +17,7 @@ from fieldpick.workflows.groups import count_twins
 from fieldpick.workflows.intake import refuse, take_in
 from fieldpick.workflows.sorting import Sorting
 from fieldpick.workflows.survey import Find, Survey
-from fieldpick.workflows.workspace import BROUGHT, Workspace
+from fieldpick.workflows.workspace import Workspace
 
 _FILES_PER_COMMIT = 200
 _NOTHING = "Nothing was added."
@@ -79,10 +79,6 @@ def _add(space: Workspace, paths: list[Path], options: Options, survey: Survey) 
         for entry in entries if labelled else ():
             if entry.state == "skipped":  # it has its labels, for when it is restored
                 store.batches.close(entry.id, "skipped")
-        if sorting.predicted:  # for most of the images, they can do the picking too
-            store.set_fact(
-                BROUGHT, {"added": True} if 2 * sorting.predicted > sum(store.images.counts().values()) else {}
-            )
         outcomes = Counter(outcome for _, outcome in noted)
         if outcomes["new"] or wanted or options.group_by:
             notes += brought.note_leaks(space)

@@ -19,19 +19,20 @@ from fieldpick.models import Detector, Stochastic
 from fieldpick.picking import maskal
 from fieldpick.picking.doubt import class_entropy
 from fieldpick.picking.novelty import FEWEST_IMAGES, Novelty
-from fieldpick.workflows.guessing import as_labels, whole_views
+from fieldpick.workflows.guessing import as_labels, merged, whole_views
 from fieldpick.workflows.sighting import embedded, labelled
 from fieldpick.workflows.workspace import Workspace
 
 _TERMS = "class_certainty", "box_certainty", "mask_certainty", "occurrence_certainty"
 _COLUMNS = *_TERMS, "novelty", "novel"
+_NMS = 0.6  # no stricter than any model's predictions, so that neighbours that touch both come back
 _KNOWN_VIEWS, _KNOWN_OBJECTS = 400, 4_000
 
 
 class Assurance:
     def __init__(self, space: Workspace, model: Detector, passes: int, notes: list[str]) -> None:
         self._space, self._model, self._passes, self._table = space, model, passes, io.StringIO()
-        self._rows = csv.writer(self._table)
+        self._rows, self._noted = csv.writer(self._table), set[str]()
         self._rows.writerow(["image", "class", "score", "left", "top", "right", "bottom", *_COLUMNS])
         self._novelty, self.novel = _novelty(space, model), 0
         if self._novelty is None:
@@ -39,19 +40,19 @@ class Assurance:
         if passes and not isinstance(model, Stochastic):
             notes.append("This model has no dropout, so its objects have no box, mask or occurrence certainty.")
 
-    @property
-    def table(self) -> str:
-        """CSV of every object that was noted."""
+    def table(self, earlier: str) -> str:
+        """CSV of every object that was noted, and of the other images' objects in an `earlier` table."""
+        self._rows.writerows(row for row in list(csv.reader(io.StringIO(earlier)))[1:] if row[0] not in self._noted)
         return self._table.getvalue()
 
     def predictions(self, images: Sequence[ImageRef], min_score: float, *, polygons: bool) -> Iterator[ImageLabels]:
         model, reader = self._model, self._space.reader
         views = whole_views(self._space, model, images)
-        every = list(model.predict(views, reader, min_score=min_score))
+        every = [merged(self._space, model, found) for found in model.predict(views, reader, min_score=min_score)]
         held = [view for view, found in zip(views, every, strict=True) if len(found)]
         passes: Iterator[list[Detections]] = repeat([])
         if self._passes and isinstance(model, Stochastic):
-            passes = model.passes(held, reader, self._passes, min_score=min_score)
+            passes = model.passes(held, reader, self._passes, min_score=min_score, nms=_NMS)
         features = reader.read(held if self._novelty else ())
         for view, found in zip(views, every, strict=True):
             notes = self._certainties(found, next(passes)) if len(found) else []
@@ -63,13 +64,17 @@ class Assurance:
             yield as_labels(self._space, model, view.image, found, notes, polygons=polygons)
 
     def note(self, image: str, labels: ImageLabels) -> None:
+        self._noted.add(spreadsheet_text(image))
         for one in labels.objects:
             box, terms = astuple(bounds(*one.parts)), map(one.attributes.get, _COLUMNS)
             self._rows.writerow([spreadsheet_text(image), spreadsheet_text(one.label), one.score, *box, *terms])
             self.novel += bool(one.attributes.get("novel"))
 
     def _certainties(self, found: Detections, passes: list[Detections]) -> list[dict[str, Any]]:
+        passes = [merged(self._space, self._model, again) for again in passes]
         terms = maskal.certainties_of(found, passes) if passes else 1 - class_entropy(found.class_scores)[:, None]
+        # With no rival class to weigh it against, the model's score is all that is known.
+        terms[:, 0] = np.where(np.count_nonzero(found.class_scores, 1) > 1, terms[:, 0], found.scores)
         names = [name for name in _TERMS if name != "mask_certainty" or self._space.settings.task == "instance"]
         return [
             {name: round(float(value), 3) for name, value in zip(_TERMS, row, strict=False) if name in names}
@@ -82,12 +87,16 @@ def _novelty(space: Workspace, model: Detector) -> Novelty | None:
     store, reader = space.store, space.reader
     holding = {id for id, (_, holds) in store.labels.sources().items() if holds}
     entries = [entry for entry in store.images.all(split="pool", state="labelled") if entry.id in holding]
+    gone = {entry.id for entry in store.images.missing(entries)}
+    entries = [entry for entry in entries if entry.id not in gone]
     spans = sorted({model.span(entry.image, reader) for entry in entries})
-    key = hashlib.sha256(repr((store.labels.signature("pool"), reader.encoder.digest, spans)).encode()).hexdigest()[:16]
+    key = hashlib.sha256(
+        repr((store.labels.signature("pool"), reader.encoder.digest, spans, sorted(gone))).encode()
+    ).hexdigest()[:16]
     file = space.root / "cache" / f"known-{key}.npy"
     if not file.exists():
-        current, gone = store.labels.current("pool"), {entry.id for entry in store.images.missing(entries)}
-        labels = {entry.image: current[entry.id] for entry in entries if entry.id not in gone}
+        current = store.labels.current("pool")
+        labels = {entry.image: current[entry.id] for entry in entries}
         views = [view for image in _sample(labels) for view in some_tiles(image, model.span(image, reader), 4)]
         views = views[:_KNOWN_VIEWS]
         reader.prepare(views, "Encoding labelled images")

@@ -91,7 +91,7 @@ def outcomes(space: Workspace, opened: Opened, split: str, notes: list[str]) -> 
     if not any(truth[entry.id].targets for entry in unseen):
         raise InputError(
             f"This model learnt from the {split} images, before they were held out or in another project. "
-            f"Run `fieldpick train`, or label other {split} images."
+            f"Label other {split} images, or train a model that has not seen them."
         )
     if len(unseen) < len(entries):
         notes.append(f"{len(entries) - len(unseen):,} {split} images were left out: this model has learnt from them.")

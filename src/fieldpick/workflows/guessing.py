@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from fieldpick.images import ImageRef
 from fieldpick.images.views import View, whole
 from fieldpick.labels import NONE, Annotation, Attributes, Box, ImageLabels, Shape
-from fieldpick.labels.classmap import likeliest
+from fieldpick.labels.classmap import BACKGROUND, likeliest
 from fieldpick.labels.detections import Detections
 from fieldpick.labels.outline import outline, outlined_patches
 from fieldpick.labels.raster import to_bitmap
@@ -30,7 +32,18 @@ def predictions(
         return
     assert isinstance(model, Detector)
     for image, found in zip(images, model.predict(views, space.reader, min_score=min_score), strict=True):
+        found = merged(space, model, found)
         yield as_labels(space, model, image, found, [NONE] * len(found), polygons=polygons)
+
+
+def merged(space: Workspace, model: Model, found: Detections) -> Detections:
+    """Classes that were merged since the model was trained count as the first of them."""
+    aliases = space.store.labels.aliases()
+    names = [aliases.get(name, name) for name in model.classes]
+    if len(set(names)) == len(names):
+        return found
+    found, kept = found.regrouped(np.array([names.index(name) for name in names]), len(names))
+    return found.where(kept)
 
 
 def as_labels(
@@ -54,4 +67,6 @@ def as_labels(
 def _under_todays_names(space: Workspace, labels: ImageLabels) -> ImageLabels:
     """Classes may have been renamed, merged or ignored since the model was trained."""
     labels = labels.renamed(space.store.labels.aliases())
-    return replace(labels, objects=labels.targets)
+    return replace(
+        labels, objects=tuple(one for one in labels.targets if not (labels.class_map and one.label == BACKGROUND))
+    )

@@ -13,7 +13,7 @@ from fieldpick.models.outside import is_outside, open_outside
 from fieldpick.models.registry import MODELS
 from fieldpick.workflows.classes import plain
 from fieldpick.workflows.recordings import from_files
-from fieldpick.workflows.trained import stored_model
+from fieldpick.workflows.trained import is_project, stored_model
 from fieldpick.workflows.workspace import Workspace
 
 _LISTED = 12
@@ -36,38 +36,49 @@ def open_model(space: Workspace, source: object = None, rename: Mapping[str, str
     """With no `source`, the latest model. One that does not fit the task or the classes is refused."""
     named, notes = isinstance(source, str | Path), list[str]()
     name = str(source) if named else type(source).__name__
-    if source is None or (named and (name in MODELS or Path(name).suffix == ".safetensors")):
-        stored = stored_model(space, None if source is None else name if name in MODELS else Path(name).expanduser())
+    path = Path(name).expanduser()
+    if source is None or (named and (name in MODELS or path.suffix == ".safetensors" or is_project(path))):
+        stored = stored_model(space, None if source is None else name if name in MODELS else path)
         return Opened(stored.model, stored.kind if source is None else name, stored)
     matched = partial(_matched, space, name, rename or {}, notes)
     if not named or is_outside(name):
         hardware = space.reader.encoder.hardware
         return Opened(open_outside(source, hardware, space.settings.task, matched), name, None, notes)
-    if not Path(name).expanduser().exists():
+    if not path.exists():
         raise InputError(
             f"{name}: neither a file, nor a kind of model ({', '.join(MODELS)}, ssd, ssdlite), "
             "nor a name on huggingface.co such as facebook/detr-resnet-50."
         )
-    return Opened(from_files(space, Path(name).expanduser().resolve(), matched, notes), name, None, notes)
+    return Opened(from_files(space, path.resolve(), matched, notes), name, None, notes)
 
 
 def _matched(
     space: Workspace, model: str, rename: Mapping[str, str], notes: list[str], names: Sequence[str]
 ) -> list[str | None]:
-    """For each of a model's classes, the project's class of that name. A project with none yet takes them all."""
+    """For each of a model's classes, the project's class of that name.
+
+    A project with none yet takes those that are mapped, or else all that have a name and not just a number.
+    """
     classes, aliases = space.store.labels.classes(), space.store.labels.aliases()
     meanings = {plain(name): meaning for name, meaning in (aliases | {name: name for name in classes}).items()}
     for name, meaning in rename.items():
         if classes and plain(meaning) not in meanings:
             raise InputError(f"--map {name}={meaning}: there is no such class. They are: {', '.join(classes)}.")
     given = {plain(name): meanings.get(plain(meaning), meaning) for name, meaning in rename.items()}
-    found = [(meanings | given).get(plain(name), None if classes else name) for name in names]
+    takes_all = not (classes or rename)
+    found = [(meanings | given).get(plain(name), name if takes_all and not name.isdigit() else None) for name in names]
     found = [None if name == IGNORE_LABEL else name for name in found]
     if not any(found):
         example = shlex.quote(f"{names[0] if names else 'NAME'}={classes[0] if classes else 'CLASS'}")
         raise InputError(
-            f"{model}: none of its classes ({_listed(names)}) is one of this project's ({_listed(classes)}). "
+            f"{model}: none of its classes ({_listed(names)}) is one of this project's "
+            f"({_listed(classes) or 'none yet'}). "
             f"Say which is which, as in --map {example}."
+        )
+    if takes_all and len(names) > _LISTED:
+        notes.append(
+            f"The project has no classes yet, so all {len(names):,} of {model} were used. "
+            "To keep to yours, run `fieldpick classes --new-class NAME`."
         )
     if dropped := [name for name, meaning in zip(names, found, strict=True) if not meaning]:
         notes.append(f"These classes of {model} are not the project's, and were left out: {_listed(dropped)}.")

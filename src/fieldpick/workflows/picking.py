@@ -23,7 +23,7 @@ from fieldpick.store.images import Entry
 from fieldpick.workflows import sending, splits
 from fieldpick.workflows.groups import first_unalike
 from fieldpick.workflows.selection import selected
-from fieldpick.workflows.workspace import BROUGHT, Workspace
+from fieldpick.workflows.workspace import BEATEN, BROUGHT, Workspace
 from fieldpick.workflows.writing import safe_name
 
 if TYPE_CHECKING:
@@ -45,6 +45,7 @@ class Request:
     uncertainty: Uncertainty = field(default_factory=Uncertainty)
     model: object = None  # a kind, or the user's own
     rename: Mapping[str, str] = field(default_factory=dict)  # the classes of the user's model
+    insist: bool = False  # on that model, even where the project's is better
 
     def check(self, space: Workspace) -> None:
         """Refuse now what would otherwise fail after minutes of work."""
@@ -65,8 +66,8 @@ class Request:
 
 
 def adopt(space: Workspace, request: Request) -> "Opened | None":
-    """The user's model, if the request names one. It is refused now if it does not fit."""
-    if request.model is None:
+    """The user's model, as the request names it or as it is remembered. It is refused now if it does not fit."""
+    if request.model is None and not (space.lent or space.store.fact(BROUGHT)):
         return None
     from fieldpick.workflows import guiding
 
@@ -124,14 +125,13 @@ def pick(space: Workspace, request: Request, brought: "Opened | None" = None) ->
 
 
 def _guide(space: Workspace, request: Request, brought: "Opened | None", notes: list[str]) -> "Opened | None":
-    fact = space.store.fact(BROUGHT) or {}
     needs = STRATEGIES[request.strategy].needs
-    if not (space.store.rounds.last() or space.lent or "source" in fact or ("added" in fact and needs != "nothing")):
+    if not (brought or space.store.rounds.last() or (needs != "nothing" and space.store.labels.predicted())):
         return None
     # Imported here, so that a first batch drawn at random needs neither torch nor weights.
     from fieldpick.workflows.guiding import guide
 
-    return guide(space, needs, notes, None if brought else request.model, brought)
+    return guide(space, needs, notes, request.model, brought, request.insist)
 
 
 def _blank(space: Workspace, entry: Entry) -> ImageLabels:
@@ -179,11 +179,12 @@ def _from_pool(
 
         exact = space.settings.task == "semantic" and Holds.CLASS_MAPS in FORMATS[request.to].holds
         guesses = predictions(space, guide.model, [entry.image for entry in entries], CONFIDENT, polygons=not exact)
-    use_added = not space.lent and not (space.store.fact(BROUGHT) or {}).keys() & {"source", "retired"}
+    store = space.store
+    added = {} if space.lent or store.fact(BROUGHT) else store.labels.predicted(store.fact(BEATEN) or 0)
     for one, entry, guess in zip(
         picks, entries, space.progress.track(guesses, "Pre-labelling", len(picks)), strict=True
     ):
-        if imported := use_added and space.store.labels.prediction(entry.id):
+        if imported := entry.id in added and space.store.labels.prediction(entry.id):
             guess = replace(
                 imported,
                 objects=tuple(thing for thing in imported.objects if thing.score is None or thing.score >= CONFIDENT),

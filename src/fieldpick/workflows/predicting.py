@@ -79,6 +79,8 @@ def predict(
                     assurance.note(str(own), labels)
                 if Holds.ATTRIBUTES not in format.holds:  # the table has them
                     labels = replace(labels, objects=tuple(replace(one, attributes={}) for one in labels.objects))
+                if model.task == "semantic" and Holds.SCORES not in format.holds:  # a class's mean says little
+                    labels = replace(labels, objects=tuple(replace(one, score=None) for one in labels.objects))
                 yield Record(str(own), labels, reviewed=False), image
         if len(left_out) == len(folders):
             raise InputError("\n".join(left_out[:20]))
@@ -88,8 +90,13 @@ def predict(
             out.write(marker, "")
         outcome = write_set(out.write, format, items(), classes, out.link)
         if assurance:
-            out.write(_TABLE, assurance.table)
-            notes.append(f"{_TABLE} has each object's certainties. {assurance.novel:,} resemble nothing labelled.")
+            # Files for single images pile up in a folder, and so do their rows. One file for all is replaced.
+            stem, file = Path(outcome.records[0].image).stem, out.folder / _TABLE
+            piled = any(Path(name).name.startswith(f"{stem}.") for name in outcome.files)
+            earlier = file.read_bytes().decode() if piled and file.exists() and out.as_written(file) else ""
+            out.write(_TABLE, assurance.table(earlier))
+            notes.append(f"{_TABLE} has each object's certainties.")
+            notes += [f"{assurance.novel:,} of them resemble nothing labelled."] * bool(assurance.novel)
     return Written(
         out.path, len(outcome.records), dict.fromkeys(classes, 0) | outcome.objects, left_out, notes + outcome.notes
     )

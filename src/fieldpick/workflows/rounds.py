@@ -4,11 +4,12 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
+from fieldpick.errors import InputError
 from fieldpick.options import Recipe
 from fieldpick.results import Batch
 from fieldpick.workflows.collecting import collect
 from fieldpick.workflows.picking import Request, adopt, pick
-from fieldpick.workflows.workspace import Workspace
+from fieldpick.workflows.workspace import WANTED, Workspace
 
 
 def one_round(
@@ -19,14 +20,23 @@ def one_round(
     accept_unchanged: bool,
     new_classes: Sequence[str],
 ) -> Batch:
-    store, training, evaluation = space.store, None, None
-    kind, brought, classes = None, None, store.labels.classes()
-    if request.model is not None or recipe.given:  # what does not fit is refused before anything is collected
-        kind, brought = _kind(space, request.model, recipe), None if new_classes else adopt(space, request)
-    collected = collect(space, None, accept_unchanged, new_classes, request.rename)
-    if new_classes or classes != store.labels.classes():
+    store, training, evaluation, notes = space.store, None, None, list[str]()
+    kind, classes, rename = None, store.labels.classes(), request.rename
+    # What does not fit is refused before anything is collected.
+    if request.model is not None or recipe.given:
+        from fieldpick.workflows.guiding import is_kind
+        from fieldpick.workflows.starting import checked
+
+        kind = checked(space, str(request.model) if is_kind(request.model) else None, recipe, None).kind
+        if not (request.model is None or is_kind(request.model)):
+            rename = {}  # it names that model's classes, and must not merge the project's
+    brought = None if new_classes else adopt(space, request)
+    collected = collect(space, None, accept_unchanged, new_classes, rename)
+    if new_classes or rename or classes != store.labels.classes():
         brought = adopt(space, request)
     if not (store.labels.has_objects("pool") or store.rounds.last()):
+        if kind and (kind == request.model or recipe.given):
+            store.set_fact(WANTED, {"kind": kind, "recipe": recipe.given})
         return replace(pick(space, request, brought), collected=collected)
 
     # Imported here, so that a first batch drawn at random needs neither torch nor weights.
@@ -40,12 +50,9 @@ def one_round(
     if store.has_new_labels() or (another and store.labels.has_objects("pool")):
         training = train(space, Course(kind, minutes, request.seed, recipe), started)
     if store.labels.has_objects("val"):
-        evaluation = evaluate(space, "val", open_model(space))
-    return replace(pick(space, request, brought), collected=collected, training=training, evaluation=evaluation)
-
-
-def _kind(space: Workspace, model: object, recipe: Recipe) -> str:
-    from fieldpick.models.registry import MODELS
-    from fieldpick.workflows.starting import checked
-
-    return checked(space, model if isinstance(model, str) and model in MODELS else None, recipe, None)[0]
+        try:
+            evaluation = evaluate(space, "val", open_model(space))
+        except InputError as error:  # the batch does not depend on it
+            notes.append(str(error))
+    batch = pick(space, request, brought)
+    return replace(batch, collected=collected, training=training, evaluation=evaluation, notes=notes + batch.notes)

@@ -15,6 +15,7 @@ from fieldpick.workflows.opening import open_model
 from fieldpick.workflows.workspace import Workspace
 
 _COUNTS, _REFERENCE = (2, 3, 5, 10, 20, 40), 100
+_FEW = 10
 _SETTLED = 0.95  # rank correlation: the order is all that picking uses
 
 
@@ -38,6 +39,10 @@ def stability(space: Workspace, count: int, model: object, settings: Uncertainty
         raise InputError(
             "The model finds objects in fewer than 3 of these unlabelled or val images. Train it more, or add images."
         )
+    if table.shape[1] < len(looks):
+        notes.append(f"In {len(looks) - table.shape[1]:,} more images the model finds nothing, so they were left out.")
+    if table.shape[1] < _FEW:
+        notes.append(f"Under {_FEW} images keep their order easily. Check more with --images.")
     agreement = np.asarray(np.corrcoef(table.argsort(1).argsort(1)))[-1]
     wobbles = {
         passes: Wobble(round(float(np.abs(row - table[-1]).mean()), 6), round(float(alike), 3))

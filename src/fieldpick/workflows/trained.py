@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from fieldpick.errors import InputError
+from fieldpick.files import PROJECT_FILE
 from fieldpick.models import Stored
 from fieldpick.models.registry import MODELS, load_model
 from fieldpick.workflows.workspace import Workspace
@@ -23,16 +24,24 @@ def stored_model(space: Workspace, name: str | Path | None = None) -> Stored:
     if stored.model.task not in (task, {"boxes": "instance"}.get(task)):
         raise InputError(f"{name}: a model for {stored.model.task}, and this project is {task}. Name one for {task}.")
     known = {*space.store.labels.classes(), *space.store.labels.aliases()}
-    if named and (foreign := [label for label in stored.model.classes if label not in known]):
+    if (named or task == "semantic") and (foreign := [label for label in stored.model.classes if label not in known]):
         raise InputError(
             f"{name}: its {', '.join(foreign)} are not classes of this project. "
-            "Add them with `fieldpick classes --new-class NAME`."
+            "Add them with `fieldpick classes --new-class NAME`, or run `fieldpick train`."
         )
     return stored
 
 
+def is_project(path: Path) -> bool:
+    return (path / PROJECT_FILE).is_file()
+
+
 def read_model(space: Workspace, path: Path) -> Stored:
-    stored = load_model(path, space.reader.encoder.hardware)
+    """From its file, or the latest in another project's folder."""
+    files = sorted(path.glob("models/[0-9]*.safetensors"), key=lambda file: (len(file.name), file.name))
+    if path.is_dir() and not files:
+        raise InputError(f"{path}: not a project with a trained model. Name such a project, or a model file.")
+    stored = load_model(files[-1] if files else path, space.reader.encoder.hardware)
     if MODELS[stored.kind].encoded and stored.notes["encoder"] != space.reader.encoder.digest:
         raise InputError(
             f"{path}: trained on other encoder weights than {space.settings.encoder}. "

@@ -37,7 +37,8 @@ class Course:
 def train(space: Workspace, course: Course, started: float) -> Training:
     """`started` is when the user began to wait, by `time.monotonic`."""
     store, notes, task, seed = space.store, list[str](), space.settings.task, course.seed
-    name, lent = starting.checked(space, course.model, course.recipe, course.start_from)
+    choice = starting.checked(space, course.model, course.recipe, course.start_from)
+    name, lent = choice.kind, choice.lent
     _require_objects(space)
     kind, reader, looking = MODELS[name], space.reader, time.monotonic()
     splits.settle_for_training(space, notes)
@@ -52,7 +53,7 @@ def train(space: Workspace, course: Course, started: float) -> Training:
     job |= course.recipe.given | ({"start_from": str(lent.path)} if lent else {})
     unfinished = space.root / "models" / "unfinished.safetensors"
     learnt = [image.digest for image, _ in examples]
-    origin = starting.origin(space, unfinished, job, course.recipe, lent, set(learnt))
+    origin = starting.origin(space, unfinished, job, choice, notes)
     before, passed = origin.model, origin.passed
     if passed:
         space.progress.say(f"Carrying on from {passed:.0%}, where the last training stopped.")
@@ -67,7 +68,7 @@ def train(space: Workspace, course: Course, started: float) -> Training:
     seconds = (course.minutes * 60 if course.minutes else _default_seconds(views, kind.encoded)) * (1 - passed)
     start = max(started + encoding, time.monotonic() - seconds / 2)  # a very short time is not all spent loading
     about = {"encoder": reader.encoder.digest, "learnt": learnt, "job": job}
-    about |= {"recipe": origin.recipe.given, "inherited": origin.inherited}
+    about |= {"recipe": origin.recipe.given, "inherited": sorted(origin.seen.difference(learnt))}
 
     with space.progress.task("Training", seconds) as reach:
         lesson = plain_lesson(views, dict(examples), task)

@@ -18,7 +18,10 @@ if TYPE_CHECKING:
 
     from fieldpick.features.reader import FeatureReader
 
-BROUGHT = "brought model"  # the fact that holds its `source`, or that predictions were `added`, or that it is `retired`
+# Facts in the store.
+BROUGHT = "brought model"  # the `source` and `rename` of the user's model, while it picks
+BEATEN = "beaten predictions"  # the id of the last added prediction that the project's model has outdone
+WANTED = "wanted model"  # the `kind` and `recipe` that `next` was given before there was a label to learn from
 
 
 class Workspace:

@@ -56,12 +56,12 @@ class _Look(NamedTuple):
 
 
 class FieldModel:
-    pace = Pace(1e-2, orthogonal=True)
     by_class = BY_CLASS
 
     def __init__(self, design: Design, hardware: Hardware) -> None:
         self.design, self.classes, self.task = design, tuple(design.classes), design.task
         self._runner = Runner(Network(design.depth, len(design.classes), design.task == "instance"), hardware)
+        self.pace = Pace(1e-2, orthogonal=True, decay=0.25 if design.task == "boxes" else 0.05)
         self._votes: dict[tuple[int, ...], dict[ImageRef, list[float]]] = {}
         self.network: nn.Module = self._runner.network
 

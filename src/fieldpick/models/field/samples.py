@@ -13,7 +13,7 @@ from fieldpick.images.views import CELL, GLANCE, TILE, Features, Reader, View, w
 from fieldpick.labels import Annotation, ImageLabels
 from fieldpick.labels.raster import Cutout, rasterise
 from fieldpick.models import Lesson
-from fieldpick.models.field.feeding import cut, flipped, some_axes
+from fieldpick.models.field.feeding import cut
 
 _CELLS_PER_BATCH = 3_200
 _MINIATURE = 112
@@ -42,9 +42,7 @@ class Sample:
     placings: list[np.ndarray]  # (3, 3) from miniature to crop
 
 
-def batches(
-    lesson: Lesson, classes: Sequence[str], reader: Reader, rng: np.random.Generator, *, mirror: bool
-) -> Iterator[list[Sample]]:
+def batches(lesson: Lesson, classes: Sequence[str], reader: Reader, rng: np.random.Generator) -> Iterator[list[Sample]]:
     @cache
     def outlines(image: ImageRef) -> Outlines:
         return _outlines(lesson.labels[image], classes)
@@ -55,11 +53,10 @@ def batches(
     count = max(2, round(_CELLS_PER_BATCH / (shape[0] * shape[1])))
     while True:
         views = lesson.drawn(count, rng)
-        samples = [
+        yield [
             _crop(view, features, outlines(view.image), shape, appeal, rng)
             for view, features in zip(views, reader.read(views), strict=True)
         ]
-        yield [_mirrored(one, some_axes(lesson.turning, rng)) for one in samples] if mirror else samples
 
 
 def object_counts(lesson: Lesson, classes: Sequence[str]) -> np.ndarray:
@@ -146,14 +143,6 @@ def _crop(
         [outlines.miniatures[row] for row in seen],
         [matrix @ outlines.placings[row] for row in seen],
     )
-
-
-def _mirrored(sample: Sample, axes: tuple[int, ...]) -> Sample:
-    """Without its masks."""
-    boxes = sample.boxes.copy()
-    for axis in axes:
-        boxes[:, 1 - axis :: 2] = sample.features.pixels.shape[axis] - boxes[:, 1 - axis :: 2][:, ::-1]
-    return Sample(flipped(sample.features, axes), boxes, sample.labels, [], [])
 
 
 def onto(region: np.ndarray, side: int) -> np.ndarray:

@@ -7,7 +7,6 @@ from typing import Any
 import cv2
 import numpy as np
 import torch
-from torchvision.ops import box_iou
 
 from fieldpick.images import ImageRef
 from fieldpick.images.ahead import ahead
@@ -18,7 +17,6 @@ from fieldpick.labels.detections import Detections
 from fieldpick.models.outside.contract import read_chances, read_masks, read_objects
 
 _BRIEF = 12
-_SAME_OBJECT = 0.7  # IoU
 
 
 class _Outside:
@@ -45,13 +43,10 @@ class OutsideDetector(_Outside):
         for view, output in self._outputs(views):
             own, image = read_objects(self.name, output, len(places)), view.image
             boxes = own.boxes.clip(0, np.array([image.width, image.height] * 2, np.float32))
-            class_scores = [own.class_scores[:, places == place].max(1) for place in range(len(self.classes))]
-            found = Detections(boxes, places[own.labels], own.scores, np.stack(class_scores, 1))
-            wanted = (found.labels >= 0) & (found.scores >= min_score) & (boxes[:, 2:] > boxes[:, :2]).all(1)
+            found, wanted = replace(own, boxes=boxes).regrouped(places, len(self.classes))
+            wanted &= (found.scores >= min_score) & (boxes[:, 2:] > boxes[:, :2]).all(1)
             rows = np.argsort(-found.scores, kind="stable")
             rows = rows[wanted[rows]]
-            if np.count_nonzero(places >= 0) > len(self.classes):
-                rows = rows[_distinct(found.where(rows), own.labels[rows])]
             if brief or self.task == "boxes":
                 yield found.where(rows[: _BRIEF if brief else None])
             else:
@@ -78,15 +73,3 @@ class OutsideSegmenter(_Outside):
 def _writable_pixels(view: View) -> np.ndarray:
     """OpenCV's drawing and `torch.from_numpy` both object to an array that is read-only."""
     return np.require(decode(view.image), requirements=["C", "W"])
-
-
-def _distinct(found: Detections, own_labels: np.ndarray) -> np.ndarray:
-    """Which to keep. A model may call one object both car and truck; as one class, the second is a repeat."""
-    boxes = torch.from_numpy(found.boxes)
-    kept = np.ones(len(found), bool)
-    for row in range(len(found)):
-        rivals = np.flatnonzero((found.labels == found.labels[row]) & (own_labels != own_labels[row]))
-        rivals = rivals[rivals > row]
-        if kept[row] and len(rivals):
-            kept[rivals[box_iou(boxes[row : row + 1], boxes[rivals])[0].numpy() > _SAME_OBJECT]] = False
-    return kept

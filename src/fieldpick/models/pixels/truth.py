@@ -1,7 +1,7 @@
 """A lesson's class maps, as any view sees them."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import cv2
 import numpy as np
@@ -22,7 +22,8 @@ class Truth:
         self._labels, self._classes, images = lesson.labels, classes, list(lesson.labels)
         self._scales = {view.image: min(1, view.scale[0]) for view in lesson.views}
         sizes = [image.width * image.height * self._scale(image) ** 2 for image in images]
-        self._map = lru_cache(max(2, int(_KEPT_BYTES / np.mean(sizes))))(self._reduced)
+        self._packed = cache(self._reduced)
+        self._map = lru_cache(max(2, int(_KEPT_BYTES / np.mean(sizes))))(self._unpacked)
         counted = images[:: len(images) // _COUNTED_IMAGES + 1]
         counts = sum(np.bincount(self._map(image)[::2, ::2].ravel(), minlength=256) for image in counted)
         pixels = np.asarray(counts)[: len(pixel_classes(classes))] + 1
@@ -54,6 +55,11 @@ class Truth:
     def _scale(self, image: ImageRef) -> float:
         return max(self._scales.get(image, 0), min(1, _LONGEST / max(image.width, image.height)))
 
+    def _unpacked(self, image: ImageRef) -> np.ndarray:
+        return np.asarray(cv2.imdecode(self._packed(image), cv2.IMREAD_GRAYSCALE))
+
     def _reduced(self, image: ImageRef) -> np.ndarray:
+        """As a PNG, so that labels are rasterised once however many there are."""
         size = [max(1, round(side * self._scale(image))) for side in (image.width, image.height)]
-        return cv2.resize(class_map(self._labels[image], self._classes), size, interpolation=cv2.INTER_NEAREST_EXACT)
+        reduced = cv2.resize(class_map(self._labels[image], self._classes), size, interpolation=cv2.INTER_NEAREST_EXACT)
+        return cv2.imencode(".png", reduced)[1]
