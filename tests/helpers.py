@@ -9,6 +9,8 @@ import numpy as np
 from hypothesis import strategies as st
 from PIL import Image
 from pycocotools import mask as coco_mask
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
 
 from fieldpick.formats.registry import FORMATS
 from fieldpick.labels import Annotation, Box, ImageLabels, Polygon
@@ -96,3 +98,18 @@ def read_back(path, **options):
         items, _ = read_set(survey, FORMATS["coco"], (1000, 1000))
     assert not survey.problems
     return [record for record, _ in items]
+
+
+def cocoeval(project, folder, kind):
+    """AP and AP50 on val by pycocotools, from the files that `export` and `predict` write."""
+    project.export(folder / "truth")
+    project.predict(folder / "truth" / "val", folder / "found", to="coco", min_score=0, passes=0)
+    truth, found = COCO(folder / "truth" / "annotations.json"), COCO(folder / "found" / "annotations.json")
+    ids = {Path(one["file_name"]).name: id for id, one in truth.imgs.items()}
+    results = [{**one, "image_id": ids[found.imgs[one["image_id"]]["file_name"]]} for one in found.anns.values()]
+    judge = COCOeval(truth, truth.loadRes(results), kind)
+    judge.params.imgIds = [ids[one["file_name"]] for one in found.imgs.values()]
+    judge.evaluate()
+    judge.accumulate()
+    judge.summarize()
+    return 100 * judge.stats[:2]

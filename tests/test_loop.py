@@ -8,9 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import draw, photo, photos, shape
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
+from helpers import cocoeval, draw, photo, photos, shape
 
 from fieldpick import InputError, Project
 from fieldpick.cli.commands import app
@@ -55,18 +53,8 @@ def test_every_strategy_picks_from_a_model(trained, strategy):
 
 
 def test_evaluate_equals_pycocotools_on_exported_files(trained, tmp_path):
-    trained.export(tmp_path / "truth")
-    trained.predict(tmp_path / "truth" / "val", tmp_path / "found", to="coco", min_score=0)
-    truth, found = COCO(tmp_path / "truth" / "annotations.json"), COCO(tmp_path / "found" / "annotations.json")
-    ids = {Path(one["file_name"]).name: id for id, one in truth.imgs.items()}
-    results = [{**one, "image_id": ids[found.imgs[one["image_id"]]["file_name"]]} for one in found.anns.values()]
-    judge = COCOeval(truth, truth.loadRes(results), "segm")
-    judge.params.imgIds = [ids[one["file_name"]] for one in found.imgs.values()]
-    judge.evaluate()
-    judge.accumulate()
-    judge.summarize()
     ours = trained.evaluate()
-    assert (ours.ap, ours.ap50) == pytest.approx(100 * judge.stats[:2], abs=1e-6)
+    assert (ours.ap, ours.ap50) == pytest.approx(cocoeval(trained, tmp_path, "segm"), abs=1e-6)
 
 
 def test_predictions_point_at_their_images_and_never_become_labels(trained, tmp_path):
@@ -177,3 +165,16 @@ def test_every_command_and_option_is_in_the_manual():
     for name, command in app.commands.items():
         assert command.help and f"`{name}" in manual
         assert not [word for one in command.params for word in one.opts if word[0] == "-" and word not in manual]
+
+
+def test_a_model_file_from_before_tasks_and_recipes_still_opens_and_trains_on(trained):
+    from safetensors import safe_open
+    from safetensors.torch import load_file, save_file
+
+    file, before = trained.path / "models" / "001.safetensors", trained.evaluate().ap
+    with safe_open(file, "pt") as stored:
+        header = json.loads(stored.metadata()["fieldpick"])
+    header["model"] = {key: header["model"][key] for key in ("classes", "depth", "spans", "may_share")}
+    header["notes"] = {key: header["notes"][key] for key in ("encoder", "learnt", "job")}
+    save_file({key: one.clone() for key, one in load_file(file).items()}, file, {"fieldpick": json.dumps(header)})
+    assert trained.evaluate().ap == before and trained.train(minutes=0.001).model == "field"

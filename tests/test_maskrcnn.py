@@ -20,7 +20,6 @@ from fieldpick.images.views import GLANCE, whole
 from fieldpick.labels import Annotation, Box, ImageLabels, Polygon
 from fieldpick.labels.raster import Cutout, rasterise, to_bitmap
 from fieldpick.models import Lesson, Order
-from fieldpick.models.maskrcnn import weights
 from fieldpick.models.maskrcnn.design import Design, design_for
 from fieldpick.models.maskrcnn.model import KIND
 from fieldpick.models.maskrcnn.network import MASK
@@ -41,8 +40,8 @@ def offline(monkeypatch, tmp_path):
 
     monkeypatch.setattr(torch.hub, "get_dir", lambda: str(tmp_path))
     monkeypatch.setattr(torch.hub, "download_url_to_file", refuse)
-    monkeypatch.setattr(weights, "hf_hub_download", refuse)
-    monkeypatch.setattr(weights, "try_to_load_from_cache", lambda *arguments: None)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", refuse)
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *arguments: None)
 
 
 def drawn(path, size, *objects):
@@ -225,14 +224,14 @@ def test_imagenet_weights_are_fetched_for_the_first_round_only(tmp_path, monkeyp
     with pytest.raises(InputError, match="--weights none"):
         KIND.create(order(Recipe("resnet18")))
     source = resnet18().state_dict()
-    save_file(source, tmp_path / "trunk")
-    monkeypatch.setattr(weights, "hf_hub_download", lambda *arguments: tmp_path / "trunk")
+    save_file(source, tmp_path / "model.safetensors")
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *arguments: tmp_path / "model.safetensors")
     first = KIND.create(order(Recipe("resnet18", size=96), "boxes"))
     trunk = first.network.backbone.body
     assert all(tensor.equal(source[name]) for name, tensor in trunk.state_dict().items())
     assert not trunk.conv1.weight.requires_grad and trunk.layer2[0].conv1.weight.requires_grad
 
-    (tmp_path / "trunk").unlink()
+    (tmp_path / "model.safetensors").unlink()
     second = KIND.create(order(Recipe(dropout=0.5), "boxes", before=first))
     assert second.describe() == {**first.describe(), "dropout": 0.5}
     with pytest.raises(InputError, match="--backbone"):

@@ -150,3 +150,21 @@ def test_mapping_a_models_classes_in_next_leaves_the_projects_alone(farm):
     other = next(name for name in before if name != "crop")
     Other = type("Other", (Blind,), {"classes": (other,)})
     assert farm.next(1, model=Other(), rename={other: "crop"}).images and farm.status().objects == before
+
+
+def test_a_named_model_goes_through_the_pool_once_until_its_file_changes(farm, tmp_path, monkeypatch):
+    looks = []
+
+    class Counting(Blind):
+        def predict(self, pixels):
+            looks.append(1)
+            return {"boxes": [(5, 5, 60, 60)], "labels": [0], "scores": [0.6]}
+
+    monkeypatch.setattr("fieldpick.models.outside._load", lambda *_: Counting())
+    (file := tmp_path / "best.onnx").write_text("1")
+    farm.pick(1, model=file)
+    assert len(looks) == 12 + 1  # the pool, and the pre-labels of one image
+    assert "certainty 0.60" in farm.pick(1).images[0].reason and len(looks) == 14
+    file.write_text("22")
+    farm.pick(1)
+    assert len(looks) == 14 + 13

@@ -8,10 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import photo
+from helpers import cocoeval, photo
 from PIL import Image
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
 
 from fieldpick import InputError, Project, Recipe, Uncertainty
 from fieldpick.demo import run_demo
@@ -66,18 +64,10 @@ def test_every_strategy_picks_and_prelabels_or_is_refused(farm, cli, task):
 
 def test_box_scores_equal_pycocotools(farm, tmp_path):
     project = farm("boxes")
-    project.export(tmp_path / "truth")
-    project.predict(tmp_path / "truth" / "val", tmp_path / "found", to="coco", min_score=0, passes=0)
-    truth, found = COCO(tmp_path / "truth" / "annotations.json"), COCO(tmp_path / "found" / "annotations.json")
-    ids = {Path(one["file_name"]).name: id for id, one in truth.imgs.items()}
-    results = [{**one, "image_id": ids[found.imgs[one["image_id"]]["file_name"]]} for one in found.anns.values()]
-    judge = COCOeval(truth, truth.loadRes(results), "bbox")
-    judge.params.imgIds = [ids[one["file_name"]] for one in found.imgs.values()]
-    judge.evaluate()
-    judge.accumulate()
-    judge.summarize()
     ours = project.evaluate()
-    assert ours.metric == "box AP" and (ours.ap, ours.ap50) == pytest.approx(100 * judge.stats[:2], abs=1e-6)
+    assert ours.metric == "box AP" and (ours.ap, ours.ap50) == pytest.approx(
+        cocoeval(project, tmp_path, "bbox"), abs=1e-6
+    )
 
 
 def test_pixel_scores_on_real_class_maps_equal_a_plain_count(cli, shared, tiny_encoder, tmp_path):

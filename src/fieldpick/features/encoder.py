@@ -5,7 +5,6 @@ import json
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from itertools import pairwise, product
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import cv2
@@ -17,9 +16,11 @@ from torch import Tensor, nn
 
 from fieldpick.errors import InputError
 from fieldpick.hardware import Hardware
+from fieldpick.hub import locate
 from fieldpick.images.views import CELL, tile_ranges
 
 _FILES = ("config.json", "model.safetensors")
+_OFFLINE = f"Connect once, or put {' and '.join(_FILES)} in a folder and name it as `encoder` in fieldpick.toml."
 _TIMM_NAMES = {
     "embeddings.patch_embeddings.projection": "patch_embed.proj",
     "embeddings.position_embeddings": "pos_embed",
@@ -38,7 +39,7 @@ class Encoder:
 
     def __init__(self, source: str, hardware: Hardware) -> None:
         self.hardware = hardware
-        self.folder = _locate(source)
+        self.folder = locate(source, _FILES, _OFFLINE)
         self._positions = lru_cache(16)(self._resampled_positions)
         try:
             self.config = json.loads((self.folder / "config.json").read_bytes())
@@ -168,21 +169,3 @@ def _renamed(weights: dict[str, Tensor]) -> dict[str, Tensor]:
             name = name.replace(theirs, ours)
         renamed[name] = tensor
     return renamed
-
-
-def _locate(source: str) -> Path:
-    """The folder with the weights. The hub is asked only for what is not on this machine yet."""
-    if Path(source).is_dir():
-        return Path(source)
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    try:
-        for name in _FILES:
-            cached = try_to_load_from_cache(source, name)
-            path = cached if isinstance(cached, str) else hf_hub_download(source, name)
-    except Exception as error:  # the hub's client has no common base for its network and naming errors
-        raise InputError(
-            f"{source}: not a folder, and it cannot be fetched from huggingface.co ({type(error).__name__}). "
-            f"Connect once, or put {' and '.join(_FILES)} in a folder and name it as `encoder` in fieldpick.toml."
-        ) from error
-    return Path(path).parent

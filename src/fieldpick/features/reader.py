@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
@@ -18,6 +18,7 @@ from fieldpick.images.decode import decode
 from fieldpick.images.views import GLANCE, Features, View, render, whole
 from fieldpick.progress import Progress
 
+Compute = Callable[[list[View]], Iterator[Arrays]]
 _LAYOUT = 1  # raise when rendering or the stored arrays change
 _EMBEDDING_SHARE = 0.05  # of the budget
 _JPEG_BYTES_PER_CELL = 200  # a generous estimate
@@ -63,16 +64,37 @@ class FeatureReader:
         """Features in the order asked."""
         views = list(views)
         missing = {view: None for view in views if not self.has(view)}
-        fresh = self._compute(missing)
-        for view in views:
-            arrays = None if view in missing else self._dense.get(self._key(view))
-            if arrays is None:
-                arrays = next(fresh if view in missing else self._compute([view]))
-                missing.pop(view, None)
-                self._dense.put(self._key(view), arrays, evict=self._evict)
+        for arrays in self._through(self._dense, views, missing, self._key, self._compute):
             pixels = cv2.imdecode(arrays["jpeg"], cv2.IMREAD_COLOR)
             assert pixels is not None
             yield Features(pixels, arrays["codes"], arrays["steps"])
+
+    def kept(self, views: Sequence[View], tag: str, compute: Compute) -> Iterator[Arrays]:
+        """What `compute` gives for each view. Under one `tag`, a view is computed once."""
+
+        def key(view: View) -> str:
+            return hashlib.sha256(repr((self._key(view), tag)).encode()).hexdigest()[:32]
+
+        return self._through(
+            self._short, views, {view: None for view in views if key(view) not in self._short}, key, compute
+        )
+
+    def _through(
+        self,
+        cache: Cache,
+        views: Sequence[View],
+        missing: dict[View, None],
+        key: Callable[[View], str],
+        compute: Compute,
+    ) -> Iterator[Arrays]:
+        fresh = compute(list(missing))
+        for view in views:
+            arrays = None if view in missing else cache.get(key(view))
+            if arrays is None:
+                arrays = next(fresh if view in missing else compute([view]))
+                missing.pop(view, None)
+                cache.put(key(view), arrays, evict=self._evict)
+            yield arrays
 
     def prepare(self, views: Sequence[View], title: str) -> float:
         """Encode whatever is not cached yet, saying first how long that will take. Returns the seconds spent."""

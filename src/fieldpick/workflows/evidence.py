@@ -1,6 +1,6 @@
 """Turning the pool into the arrays that a strategy takes, within the cache's budget."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 import numpy as np
@@ -58,8 +58,8 @@ def gather(
     return pool, Evidence(
         len(pool),
         classes,
-        candidates=_candidates(space, model, looks),
-        known_objects=_known_objects(space, model, known),
+        candidates=_candidates(space, guide, looks),
+        known_objects=_known_objects(space, guide, known),
         class_scores=_class_scores(space, classes),
     )
 
@@ -98,8 +98,20 @@ def _funnel(
     return [pool[row] for row in sorted(rows)]
 
 
-def _candidates(space: Workspace, model: Model, looks: Sequence[Sequence[View]]) -> Candidates:
-    stream = sighted(model, [view for views in looks for view in views], space.reader)
+def _sightings(space: Workspace, guide: Opened, views: Sequence[View]) -> Iterator[Detections]:
+    """A slow model looks at each view once, however many rounds and interruptions follow."""
+    if guide.stamp is None:
+        return sighted(guide.model, views, space.reader)
+
+    def compute(missing: list[View]) -> Iterator[dict[str, np.ndarray]]:
+        for found in sighted(guide.model, missing, space.reader):
+            yield {name: np.ascontiguousarray(array) for name, array in vars(found).items() if array is not None}
+
+    return (Detections(masks=None, **arrays) for arrays in space.reader.kept(views, guide.stamp, compute))
+
+
+def _candidates(space: Workspace, guide: Opened, looks: Sequence[Sequence[View]]) -> Candidates:
+    stream = _sightings(space, guide, [view for views in looks for view in views])
     kept = [
         auto.strongest(Detections.joined([next(stream) for _ in views]))
         for views in space.progress.track(looks, "Scoring the pool", len(looks))
@@ -110,14 +122,14 @@ def _candidates(space: Workspace, model: Model, looks: Sequence[Sequence[View]])
     return Candidates(images, every.labels, every.scores, every.class_scores, every.embeddings)
 
 
-def _known_objects(space: Workspace, model: Model, known: Sequence[Entry]) -> np.ndarray:
+def _known_objects(space: Workspace, guide: Opened, known: Sequence[Entry]) -> np.ndarray:
     """Embeddings of labelled objects. In an image that is out or empty, what the model sees stands in for them."""
     current, reader = space.store.labels.current("pool"), space.reader
     labels = {entry.image: current[entry.id] for entry in known if entry.id in current}
-    views = [view for entry in known for view in looks_at(space, model, entry)]
+    views = [view for entry in known for view in looks_at(space, guide.model, entry)]
     reader.prepare(views, "Encoding labelled images")
     # What the model sees in a labelled image is settled too: a false alarm there needs no second label.
-    seen = (np.asarray(auto.strongest(found).embeddings) for found in sighted(model, views, reader))
+    seen = (np.asarray(auto.strongest(found).embeddings) for found in _sightings(space, guide, views))
     true = labelled([view for view in views if view.image in labels], labels, reader, space.settings.task)
     return np.concatenate([np.zeros((0, reader.depth), np.float32), *seen, *true])
 

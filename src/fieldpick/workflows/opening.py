@@ -25,6 +25,7 @@ class Opened:
     name: str
     stored: Stored | None = None  # if fieldpick trained it
     notes: list[str] = field(default_factory=list)
+    stamp: str | None = None  # for a slow model: changes whenever its answers may, so that they can be kept
 
     @property
     def encoded(self) -> bool:
@@ -39,17 +40,28 @@ def open_model(space: Workspace, source: object = None, rename: Mapping[str, str
     path = Path(name).expanduser()
     if source is None or (named and (name in MODELS or path.suffix == ".safetensors" or is_project(path))):
         stored = stored_model(space, None if source is None else name if name in MODELS else path)
-        return Opened(stored.model, stored.kind if source is None else name, stored)
+        stamp = None if MODELS[stored.kind].encoded else _stamp(stored.path)
+        return Opened(stored.model, stored.kind if source is None else name, stored, stamp=stamp)
     matched = partial(_matched, space, name, rename or {}, notes)
     if not named or is_outside(name):
         hardware = space.reader.encoder.hardware
-        return Opened(open_outside(source, hardware, space.settings.task, matched), name, None, notes)
+        model, labels = open_outside(source, hardware, space.settings.task, matched), space.store.labels
+        stamp = repr((_stamp(path), labels.classes(), labels.aliases(), rename or {})) if named else None
+        return Opened(model, name, None, notes, stamp)
     if not path.exists():
         raise InputError(
             f"{name}: neither a file, nor a kind of model ({', '.join(MODELS)}, ssd, ssdlite), "
             "nor a name on huggingface.co such as facebook/detr-resnet-50."
         )
     return Opened(from_files(space, path.resolve(), matched, notes), name, None, notes)
+
+
+def _stamp(path: Path) -> str:
+    """A name that is no path stands for itself."""
+    if not path.exists():
+        return str(path)
+    files = sorted(path.iterdir()) if path.is_dir() else [path]
+    return repr([(file.resolve(), file.stat().st_size, file.stat().st_mtime_ns) for file in files])
 
 
 def _matched(

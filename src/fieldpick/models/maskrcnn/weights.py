@@ -4,11 +4,11 @@ from http.client import HTTPException
 from pathlib import Path
 
 import torch
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from safetensors.torch import load_file
 from torchvision.models.detection import MaskRCNN_ResNet50_FPN_Weights
 
 from fieldpick.errors import InputError
+from fieldpick.hub import locate
 from fieldpick.models.maskrcnn.design import BACKBONES, Design
 from fieldpick.models.maskrcnn.network import BY_CLASS, Network
 
@@ -52,14 +52,8 @@ def _coco_file() -> Path:
 
 
 def _imagenet_file(repository: str) -> Path:
-    try:
-        cached = try_to_load_from_cache(repository, _FILE)
-        return Path(cached if isinstance(cached, str) else hf_hub_download(repository, _FILE))
-    except Exception as error:  # the hub's client has no common base for its network and naming errors
-        raise InputError(
-            f"The ImageNet weights {repository} cannot be fetched from huggingface.co ({type(error).__name__}). "
-            "Connect once, choose another --backbone, or pass --weights none to start untrained."
-        ) from error
+    fix = "Connect once, choose another --backbone, or pass --weights none to start untrained."
+    return locate(repository, [_FILE], fix) / _FILE
 
 
 def _damaged(path: Path) -> InputError:

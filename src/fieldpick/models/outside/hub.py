@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import huggingface_hub
 import numpy as np
 import torch
 from PIL import Image
@@ -13,6 +12,7 @@ from safetensors import SafetensorError
 
 from fieldpick.errors import InputError
 from fieldpick.hardware import Hardware
+from fieldpick.hub import locate
 from fieldpick.models.outside.contract import real_classes
 
 _FILES = ("config.json", "preprocessor_config.json", "model.safetensors")
@@ -73,19 +73,7 @@ def _load(transformers: Any, source: str) -> tuple[Any, Any]:
 
 
 def _locate(source: str, names: tuple[str, ...]) -> Path:
-    """The folder with these files. The hub is asked only for what is not on this machine yet."""
-    if (folder := Path(source).expanduser()).is_dir():
-        return folder
-    for name in names:
-        try:
-            cached = huggingface_hub.try_to_load_from_cache(source, name)
-            path = cached if isinstance(cached, str) else huggingface_hub.hf_hub_download(source, name)
-        except Exception as error:  # the hub's client has no common base for its network and naming errors
-            raise InputError(
-                f"{source}: not a folder, and its {name} cannot be fetched from huggingface.co "
-                f"({type(error).__name__}). Check the name and connect once, or name a folder with {', '.join(_FILES)}."
-            ) from error
-    return Path(path).parent
+    return locate(source, names, f"Check the name and connect once, or name a folder with {', '.join(_FILES)}.")
 
 
 @contextmanager

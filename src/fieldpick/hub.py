@@ -1,0 +1,24 @@
+"""Model files from a folder, or from huggingface.co."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from fieldpick.errors import InputError
+
+
+def locate(source: str, names: Sequence[str], fix: str) -> Path:
+    """The folder with these files. The hub is asked only for what is not on this machine yet."""
+    if (folder := Path(source).expanduser()).is_dir():
+        return folder
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    for name in names:
+        try:
+            cached = try_to_load_from_cache(source, name)
+            path = cached if isinstance(cached, str) else hf_hub_download(source, name)
+        except Exception as error:  # the hub's client has no common base for its network and naming errors
+            raise InputError(
+                f"{source}: not a folder, and its {name} cannot be fetched from huggingface.co "
+                f"({type(error).__name__}). {fix}"
+            ) from error
+    return Path(path).parent
