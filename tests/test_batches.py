@@ -1,3 +1,4 @@
+import importlib
 import json
 import shutil
 
@@ -25,8 +26,10 @@ def prelabelled(trained, monkeypatch):
         guess = Annotation("crop", (Polygon((5.1, 5.2, 30.3, 6.4, 20.5, 30.6)),), 0.8)
         return (ImageLabels(image.width, image.height, (guess,)) for image in images)
 
-    monkeypatch.setattr("fieldpick.workflows.guessing.predictions", predictions)
-    return trained.pick(3, split="pool")
+    importlib.import_module("fieldpick.workflows.guiding")  # now, or what it imports would keep the stand-in for good
+    with monkeypatch.context() as patch:
+        patch.setattr("fieldpick.workflows.guessing.predictions", predictions)
+        return trained.pick(3, split="pool")
 
 
 def test_a_batch_is_a_folder_that_labelme_opens(batch):
