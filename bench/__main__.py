@@ -7,10 +7,10 @@ from pathlib import Path
 
 import click
 
-from bench import formats, loop, tasks
+from bench import formats, loop, saving, tasks
 from bench.running import Run, machine
 
-BENCHMARKS = {"loop": loop.PARTS, "formats": formats.PARTS, "tasks": tasks.PARTS}
+BENCHMARKS = {"loop": loop.PARTS, "formats": formats.PARTS, "tasks": tasks.PARTS, "saving": saving.PARTS}
 _DRAW_THEIR_DATA = {"formats"}
 
 

@@ -70,7 +70,7 @@ def test_ap_equals_pycocotools_overall_and_by_class(seed):
         return ImageLabels(SIDE, SIDE, tuple(objects))
 
     matchings = [match_image(labels(truth, "ignore"), labels(predicted, "score")) for truth, predicted in scenes]
-    ours = summarise("val", CLASSES, matchings, range(25), [])
+    ours = summarise("val", CLASSES, matchings, range(25), []).evaluation
     stats, precision = pycocotools_precision(scenes)
     assert (ours.ap, ours.ap50) == pytest.approx(stats[:2], abs=1e-9)
     for index, name in enumerate(CLASSES[:3]):
@@ -85,14 +85,16 @@ def squares(*rows):
 
 
 def test_no_prediction_scores_zero_and_few_objects_are_not_measured():
-    result = summarise("val", ["soy"], [match_image(squares(("soy", 0, None)), squares())], [0], [])
+    result = summarise("val", ["soy"], [match_image(squares(("soy", 0, None)), squares())], [0], []).evaluation
     assert (result.ap, result.interval, result.per_class["soy"].measured) == (0, None, False)
 
 
 def test_images_of_one_group_widen_the_interval():
     truth = squares(("soy", 0, None))
     matchings = [match_image(truth, squares(("soy", 0 if row < 20 else 50, 0.9))) for row in range(40)]
-    apart, together = (summarise("val", ["soy"], matchings, np.arange(40) // size, []).interval for size in (1, 10))
+    apart, together = (
+        summarise("val", ["soy"], matchings, np.arange(40) // size, []).evaluation.interval for size in (1, 10)
+    )
     assert np.ptp(together) > 1.5 * np.ptp(apart)
 
 

@@ -5,9 +5,9 @@ import pytest
 
 from fieldpick.labels.detections import Detections
 from fieldpick.labels.raster import Cutout
-from fieldpick.picking import Candidates, Evidence, auto, maskal
-from fieldpick.picking.coverage import cover, directions
-from fieldpick.picking.registry import STRATEGIES
+from fieldpick.picking import Candidates, Evidence, auto, coverage, maskal, spaced
+from fieldpick.picking.coverage import directions
+from fieldpick.picking.registry import SIMULATED
 
 
 def evidence(count=60, rare=3, seed=0):
@@ -17,32 +17,52 @@ def evidence(count=60, rare=3, seed=0):
     embeddings = rng.normal(size=(count, 16)) + 3 * np.eye(16)[labels]
     class_scores = np.where(np.eye(2)[labels], 0.7, 0.2)
     found = Candidates(np.arange(count), labels, class_scores.max(1), class_scores, embeddings)
-    nothing = np.zeros((0, 16))
+    known = rng.normal(size=(20, 16)) + 3 * np.eye(16)[(own := (np.arange(20) < 1).astype(int))]
     return Evidence(
-        count, ["soy", "caruru"], embeddings, nothing, found, nothing, np.full(2, np.nan), rng.random(count)
+        *(count, ["soy", "caruru"], embeddings, known, found, known, own, np.eye(2)[own], np.eye(2)[labels]),
+        *(np.arange(count), count + np.arange(20), rng.random(count)),
     )
 
 
-@pytest.mark.parametrize("name", STRATEGIES)
+@pytest.mark.parametrize("name", SIMULATED)
 @pytest.mark.parametrize("cold", [False, True], ids=["model", "no-model"])
 @pytest.mark.parametrize(("pool", "asked"), [(60, 10), (4, 10), (1, 1)])
 def test_every_strategy_picks_distinct_images_with_reasons_and_repeats_itself(name, cold, pool, asked):
     given = replace(evidence(pool), candidates=None, doubts=None) if cold else evidence(pool)
-    picks, again = (STRATEGIES[name].pick(given, asked, np.random.default_rng(1)) for _ in range(2))
+    picks, again = (SIMULATED[name].pick(given, asked, np.random.default_rng(1)) for _ in range(2))
     assert picks == again
     assert len({one.image for one in picks}) == len(picks) == min(pool, asked)
     assert all(0 <= one.image < pool and one.reason and np.isfinite(one.score) for one in picks)
 
 
-def test_auto_goes_for_the_rare_class_and_says_so():
-    first = auto.pick(evidence(), 3, np.random.default_rng(0))[0]
-    assert first.image < 3 and "caruru" in first.reason and "rare" in first.reason
+def test_auto_goes_for_the_class_with_few_labels_and_says_so():
+    picks = {one.image: one.reason for one in auto.pick(evidence(), 10, np.random.default_rng(0))}
+    assert picks.keys() >= {0, 1, 2} and "caruru, a rare class: labelled in 1 of 20" in picks[0]
 
 
-def test_auto_moves_on_from_what_is_labelled():
-    given = evidence()
-    given = replace(given, known_objects=given.candidates.embeddings[:3])
-    assert all(one.image >= 3 for one in auto.pick(given, 10, np.random.default_rng(0)))
+def test_auto_tries_an_image_in_which_the_model_finds_nothing():
+    given = evidence(rare=0)
+    given.candidates.scores[7] = 0.02
+    picks = {one.image: one.reason for one in auto.pick(given, 3, np.random.default_rng(0))}
+    assert "finds nothing" in picks[7]
+
+
+def test_auto_works_while_every_known_image_is_still_out():
+    given = replace(evidence(), known_counts=np.full((20, 2), np.nan), known_labels=np.full(20, -1))
+    assert len(auto.pick(given, 5, np.random.default_rng(0))) == 5
+
+
+def test_spaced_fills_the_widest_gaps():
+    given = Evidence(98, places=np.delete(np.arange(100), [0, 50]), known_places=np.array([0, 50]))
+    assert {given.places[one.image] for one in spaced.pick(given, 2, np.random.default_rng(0))} == {25, 75}
+
+
+def test_oracle_balances_and_stratified_keeps_the_shares():
+    kinds = np.repeat(np.arange(3), [70, 20, 10])
+    given = Evidence(100, true_counts=np.eye(3)[kinds], known_counts=np.zeros((0, 3)))
+    for name, count, expected in (("oracle", 9, [3, 3, 3]), ("stratified", 20, [14, 4, 2])):
+        picks = SIMULATED[name].pick(given, count, np.random.default_rng(0))
+        assert np.bincount(kinds[[one.image for one in picks]]).tolist() == expected
 
 
 def test_the_cold_start_takes_one_of_each_kind():
@@ -52,30 +72,17 @@ def test_the_cold_start_takes_one_of_each_kind():
     assert {kinds[one.image] for one in auto.pick(given, 4, rng)} == {0, 1, 2, 3}
 
 
-def test_a_model_that_scores_one_class_an_object_is_in_doubt_by_that_score():
-    found = Candidates(
-        np.arange(2), np.zeros(2, int), np.array([0.5, 0.99]), np.array([[0.5, 0], [0.99, 0]]), np.zeros((2, 2))
-    )
-    np.testing.assert_allclose(auto.object_weights(found) * 5, [1, 0.0808], atol=1e-3)
-
-
-def test_the_weight_is_entropy_over_objects_over_pool_images():
-    scores = np.array([[0.5, 0.5], [0.4, 0.4], [1.0, 0.0]])
-    found = Candidates(np.array([0, 0, 1]), np.array([0, 1, 0]), scores.max(1), scores, np.zeros((3, 2)))
-    np.testing.assert_allclose(auto.object_weights(found), [1 / 2 / (3 + 2), 1 / 2 / (3 + 1), 0], atol=1e-4)
-
-
 @pytest.mark.parametrize("seed", range(5))
 def test_lazy_coverage_equals_plain_greedy(seed):
     rng = np.random.default_rng(seed)
-    points, known = (directions(rng.normal(size=(count, 6)), np.zeros(6)) for count in (90, 4))
-    images, weights = np.sort(rng.integers(30, size=90)), rng.random(90)
+    given = Evidence(90, embeddings=rng.normal(size=(90, 6)), known_images=rng.normal(size=(4, 6)))
+    points, known = (directions(one, given.embeddings.mean(0)) for one in (given.embeddings, given.known_images))
+    alike, weights = np.exp(2 * (points @ points.T - 1)), np.exp(12 * (points @ points.T - 1)).sum(1) ** -1
     covered, expected = np.exp(2 * (known @ points.T - 1)).max(0), []
     for _ in range(8):
-        after = {i: np.maximum(covered, np.exp(2 * (points[images == i] @ points.T - 1)).max(0)) for i in set(images)}
-        expected.append(max(after, key=lambda image: after[image] @ weights))
-        covered = after[expected[-1]]
-    assert [one.image for one in cover(points, images, weights, known, 8, rng)] == expected
+        expected.append((np.maximum(covered, alike) @ weights).argmax())
+        covered = np.maximum(covered, alike[expected[-1]])
+    assert [one.image for one in coverage.pick(given, 8, rng)] == expected
 
 
 def found(*objects):

@@ -22,6 +22,7 @@ from fieldpick.results import (
     Collected,
     Evaluation,
     PixelEvaluation,
+    Simulation,
     Split,
     Stability,
     Status,
@@ -163,6 +164,7 @@ class Project:
         url: str | None = None,
         labellers: Sequence[str] = (),
         within: PathLike | Sequence[PathLike] = (),
+        like: PathLike | Sequence[PathLike] = (),
         split: str | None = None,
         seed: int = 0,
         model: object = None,
@@ -173,6 +175,7 @@ class Project:
 
         A `model` from elsewhere is used for this batch, and for later ones until the project's own beats it.
         """
+        from fieldpick.workflows.examples import examples
         from fieldpick.workflows.picking import Request, adopt, pick
 
         check_seed(seed)
@@ -180,6 +183,7 @@ class Project:
         request = Request(
             count, strategy, to, split, seed, url, many(labellers), many(within), uncertainty, model, rename or {}
         )
+        request = replace(request, like=examples(self._space, many(like)))
         request.check(self._space)
         with self._space.exclusive():
             batch = pick(self._space, replace(request, insist=model is not None), adopt(self._space, request))
@@ -189,6 +193,31 @@ class Project:
                 "`fieldpick add` more, or `fieldpick cancel` a batch."
             )
         return batch
+
+    def audit(
+        self,
+        count: int = 20,
+        *,
+        to: str = "labelme",
+        url: str | None = None,
+        labellers: Sequence[str] = (),
+        seed: int = 0,
+    ) -> Batch:
+        """Write a batch of the pool's images whose labels are most likely wrong or incomplete, with those labels."""
+        from fieldpick.workflows.picking import Request
+
+        check_seed(seed)
+        request = Request(count, to=to, seed=seed, url=url, labellers=many(labellers))
+        request.check(self._space)
+        from fieldpick.report.audit import write_audit
+        from fieldpick.workflows.auditing import audit
+
+        with self._space.exclusive():
+            batch, suspects = audit(self._space, request)
+        if batch.batch is None:
+            return batch
+        write_audit(suspects, page := batch.batch / "audit.html", self.path.name)
+        return replace(batch, page=page)
 
     def collect(
         self,
@@ -315,6 +344,39 @@ class Project:
         from fieldpick.workflows.stability import stability
 
         return stability(self._space, images, model, uncertainty, seed)
+
+    def simulate(
+        self,
+        strategies: Sequence[str] = ("auto", "random"),
+        sizes: Sequence[int] = (20, 40, 80),
+        repeats: int = 3,
+        *,
+        model: str | None = None,
+        steps: int | None = None,
+        plain: bool = False,
+        afresh: bool = False,
+        sweep: Mapping[str, Sequence[object]] | None = None,
+        seed: int = 0,
+        jobs: int | None = None,
+        out: PathLike | None = None,
+        recipe: Recipe = _PLAIN,
+        uncertainty: Uncertainty = _USUAL,
+    ) -> Simulation:
+        """Replay the loop on the labelled pool, and measure how many labels each strategy saves against random."""
+        from fieldpick.report.simulation import write_simulation
+        from fieldpick.workflows.simulation import plan
+
+        check_seed(seed)
+        if jobs is not None and jobs < 1:
+            raise InputError(f"Cannot work with {jobs} jobs. Give 1 or more.")
+        arms = plan.arms(dict.fromkeys(many(strategies)), sweep or {}, recipe, uncertainty, plain)
+        wanted = plan.Plan(arms, sizes, plan.seeds(seed, repeats), model, steps, afresh)
+        from fieldpick.workflows.simulation.simulating import simulate
+
+        folder = Path(out).expanduser().resolve() if out else self.path / "simulation"
+        result = simulate(self._space, wanted, folder, jobs)
+        write_simulation(result, self.path.name)
+        return result
 
     def export(self, dest: PathLike, to: str = "coco", *, images: bool = True) -> Written:
         """Write the labelled images and their labels. Unlabelled images are never exported."""

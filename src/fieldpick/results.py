@@ -170,6 +170,7 @@ class Batch:
     urls: list[str] = field(default_factory=list)  # where it is labelled, if on a server
     opening: str = ""  # how to open it; {folder} stands for its folder
     passing: str = ""  # how to say that an image needs no change
+    page: Path | None = None  # of an audit: its doubts as pictures
     # What `next` did before it picked.
     collected: Collected | None = None
     training: Training | None = None
@@ -201,6 +202,7 @@ class Status:
     leaks: list[str]  # in a split that the user brought
     miou: float | None = None  # in place of `ap`, for semantic
     brought: str | None = None  # the user's model, while it picks and pre-labels
+    forecast: "Forecast | None" = None  # once the latest model has a score on val
 
 
 @dataclass(frozen=True)
@@ -212,3 +214,74 @@ class Comparison:
     ap50: dict[str, list[float]]
     miou: dict[str, list[float]]  # in place of those two, for semantic
     metric: str
+
+
+@dataclass(frozen=True)
+class CurvePoint:
+    """Means over the repeats, at one size."""
+
+    labels: int
+    score: float
+    interval: Interval | None  # None with one repeat
+    scores: list[float]  # of each repeat
+    objects: float  # labelled so far
+    rare_objects: float  # of those, in the rare classes
+    per_class: dict[str, float]
+    letters: str  # curves that share none differ at this size
+    gain_p: float | None  # the paired t-test against the size before
+    ap50: float | None  # these three are None for semantic
+    overlap: float | None  # a labelled object's mean IoU with its best confident prediction
+    precisions: list[float] | None  # at IoU 0.5, for each hundredth of recall
+
+
+@dataclass(frozen=True)
+class Saving:
+    labels: int
+    ratio: float  # the labels that random needs for this score, over `labels`
+    bound: str | None  # "at least" or "at most", where the score lies beyond an end of random's curve
+    interval: Interval | None  # None with one repeat
+    open_ended: bool  # random's curve ends before the interval does
+    in_objects: float
+
+
+@dataclass(frozen=True)
+class PairedTest:
+    labels: int
+    first: str
+    second: str
+    difference: float  # first less second
+    interval: Interval
+    p: float
+
+
+@dataclass(frozen=True)
+class Simulation:
+    path: Path  # the report
+    csv: Path
+    metric: str
+    model: str
+    steps: int
+    repeats: int
+    pool: int  # images
+    held_out: int
+    rare: dict[str, int]  # the rare classes, and their objects in the pool
+    saving: dict[str, float]  # by strategy, at the last size
+    savings: dict[str, list[Saving]]  # at every size
+    curves: dict[str, list[CurvePoint]]
+    anova: dict[int, float]  # p at each size
+    paired: list[PairedTest]
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Gain:
+    labels: int  # more than now
+    points: float
+    range: Interval  # holds the measured gain about four times in five
+
+
+@dataclass(frozen=True)
+class Forecast:
+    gains: list[Gain]
+    stop: bool
+    advice: str

@@ -91,6 +91,12 @@ def status(call: Call) -> None:
 @options.url
 @options.labellers
 @options.within
+@option(
+    "--like",
+    metavar="IMAGE[@X,Y]",
+    multiple=True,
+    help="Pick images that hold something like this picture, or this spot of it.",
+)
 @option("--split", help="val or test: draw from that split. pool: leave val images out.")
 @options.seed
 @options.model
@@ -101,6 +107,19 @@ def pick(call: Call, **given: Any) -> None:
     """Write a batch of the images most worth labelling."""
     result = call.project().pick(**given)
     call.show(result, wording.batch(result, call.command))
+
+
+@app.command()
+@argument("count", metavar="[N]", type=int, default=20)
+@options.tool
+@options.url
+@options.labellers
+@options.seed
+@pass_obj
+def audit(call: Call, **given: Any) -> None:
+    """Send out the images whose labels are most likely wrong."""
+    result = call.project().audit(**given)
+    call.show(result, wording.audited(result, call.command))
 
 
 @app.command()
@@ -134,7 +153,7 @@ def cancel(call: Call, batch: int | None) -> None:
 
 
 @app.command()
-@option("--model", help="field, maskrcnn or fchardnet. Default: that of the last round, or field.")
+@option("--model", help="field, lite, maskrcnn or fchardnet. Default: that of the last round, or field.")
 @options.minutes
 @options.seed
 @option("--start-from", metavar="PROJECT|FILE", help="Begin with another project's model.")
@@ -208,6 +227,47 @@ def stability(call: Call, **given: Any) -> None:
     """Check how many passes give a stable certainty."""
     result = call.project().stability(**given)
     call.show(result, wording.stability(result))
+
+
+@app.command()
+@option(
+    "--strategies",
+    metavar="A,B",
+    default="auto,random",
+    show_default=True,
+    callback=options.listed,
+    help="Those of pick, and oracle and stratified.",
+)
+@option(
+    "--sizes",
+    metavar="N,N",
+    default="20,40,80",
+    show_default=True,
+    callback=options.whole_numbers,
+    help="Labelled images after each round.",
+)
+@option("--repeats", default=3, show_default=True, help="Runs of each strategy, with a seed each.")
+@option("--model", help="field, maskrcnn, fchardnet, or lite: the quickest, for boxes. Default: as for train.")
+@option("--steps", type=int, help="Of training in each round. Default: by the model.")
+@option("--plain", is_flag=True, help="Train on the labelled images as they are, which is quicker.")
+@option("--afresh", is_flag=True, help="Train each round from nothing.")
+@option(
+    "--sweep",
+    metavar="NAME=A,B",
+    multiple=True,
+    callback=options.sweeps,
+    help="A curve for each value of dropout, passes, batch, combine, training or steps.",
+)
+@options.seed
+@option("--jobs", type=int, help="Runs at a time. Default: one for each core, up to 8.")
+@option("--out", metavar="DIR", help="Default: simulation in the project.")
+@options.recipe
+@options.uncertainty
+@pass_obj
+def simulate(call: Call, **given: Any) -> None:
+    """Measure what picking saves, on a labelled pool."""
+    result = call.project().simulate(**given)
+    call.show(result, wording.simulated(result))
 
 
 @app.command()

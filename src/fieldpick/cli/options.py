@@ -42,6 +42,19 @@ def numbers(_context: click.Context, _option: click.Parameter, text: str | None)
         raise click.BadParameter("write it as numbers with commas between them, such as 1,1,1.") from None
 
 
+def whole_numbers(_context: click.Context, _option: click.Parameter, text: str) -> list[int]:
+    try:
+        return [int(word) for word in text.split(",") if word.strip()]
+    except ValueError:
+        raise click.BadParameter("write it as whole numbers with commas between them, such as 20,40,80.") from None
+
+
+def sweeps(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> dict[str, list[str]]:
+    if not all("=" in text for text in texts):
+        raise click.BadParameter("write it as NAME=A,B, such as passes=5,20.")
+    return {name: listed(context, parameter, values) for name, values in pairs(context, parameter, texts).items()}
+
+
 def gathered(name: str, kind: type, **members: dict[str, Any]) -> Callable[[Command], Command]:
     """Options that reach the command as one argument, `name`: a `kind` made of those that were given."""
 
@@ -85,7 +98,10 @@ recipe = gathered(
 count = argument("count", metavar="N", type=int)
 paths = argument("paths", metavar="PATH...", nargs=-1, required=True)
 strategy = option(
-    "--strategy", default="auto", show_default=True, help="auto, random, entropy, maskal, bald or powerbald."
+    "--strategy",
+    default="auto",
+    show_default=True,
+    help="auto, random, spaced, coverage, entropy, maskal, bald or powerbald.",
 )
 tool = option("--to", default="labelme", help="The labelling tool's format.", show_default=True)
 seed = option("--seed", default=0, help="Seeds the random choices.")

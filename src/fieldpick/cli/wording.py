@@ -14,6 +14,8 @@ from fieldpick.results import (
     Evaluation,
     Interval,
     PixelEvaluation,
+    Saving,
+    Simulation,
     Split,
     Stability,
     Status,
@@ -130,6 +132,22 @@ def batch(result: Batch, command: str) -> Iterator[str]:
         return
     prelabels = sum(one.prelabels for one in result.images)
     yield f"Picked {counted(len(result.images), 'image')}, with {counted(prelabels, 'pre-label')}:"
+    yield from _handed_out(result, command)
+    yield f"Then:        {command} next {len(result.images)}"
+
+
+def audited(result: Batch, command: str) -> Iterator[str]:
+    if result.page is None:
+        yield from ["No label is in doubt.", *result.notes]
+        return
+    yield f"Check {counted(len(result.images), 'image')}, the most doubtful first. Their labels count meanwhile."
+    yield from _handed_out(result, command)
+    yield f"Pictures:    {short(result.page)}"
+    yield f"Then:        {command} collect"
+
+
+def _handed_out(result: Batch, command: str) -> Iterator[str]:
+    assert result.batch
     yield from _table([(one.name, one.reason) for one in result.images[:_MOST_LINES]])
     if len(result.images) > _MOST_LINES:
         yield f"  ... `{command} report` shows them all."
@@ -139,7 +157,6 @@ def batch(result: Batch, command: str) -> Iterator[str]:
         f"Label them:  {step}" for step in result.urls or [result.opening.format(folder=short(one)) for one in folders]
     )
     yield f"             If an image needs no change, or is empty, {result.passing}."
-    yield f"Then:        {command} next {len(result.images)}"
 
 
 def written(result: Written) -> Iterator[str]:
@@ -185,6 +202,10 @@ def status(result: Status, command: str) -> Iterator[str]:
         score = "" if result.ap is None else f"; {METRICS[result.task]} {result.ap:.1f}, AP50 {result.ap50:.1f} on val"
         score += "" if result.miou is None else f"; mIoU {result.miou:.1f} on val"
         yield f"Model: round {result.rounds}{score}"
+    if result.forecast:
+        gains = (f"{one.labels} more labels: {_score(one.points, one.range)}" for one in result.forecast.gains)
+        yield f"Likely gain in {METRICS[result.task]}: {'; '.join(gains)}"
+        yield f"      {result.forecast.advice}"
     if result.brought:
         yield f"Picking and pre-labelling with {result.brought}, until the project's model beats it"
     yield from (f"Out: {counted(count, 'image')} in {short(folder)}" for folder, count in result.batches.items())
@@ -204,6 +225,34 @@ def compared(result: Comparison) -> Iterator[str]:
     yield from _table([("labels", *map(str, result.labels)), *rows])
     yield "This is one run of each; another seed moves the scores by a few points."
     yield f"Report: {short(result.path)}"
+
+
+def simulated(result: Simulation) -> Iterator[str]:
+    yield (
+        f"{_capital(result.metric)} on {counted(result.held_out, 'held-out image')}, "
+        f"as the mean of {counted(result.repeats, 'run')}. Scores that share a letter do not differ clearly."
+    )
+    sizes = [point.labels for point in next(iter(result.curves.values()))]
+    rows = [
+        (name, *(f"{point.score:.1f} {point.letters}" for point in curve), *[""] * (len(sizes) - len(curve)))
+        for name, curve in result.curves.items()
+    ]
+    yield from _table([("labels", *(f"{size:,}" for size in sizes)), *rows])
+    if result.savings:
+        yield "Saving: how many times the labels random needs for the same score."
+        ends = [
+            (name, f"{own[-1].labels:,}", _saving(own[-1]), f"{own[-1].in_objects:.2f}")
+            for name, own in result.savings.items()
+        ]
+        yield from _table([("", "at", "in images (95% interval)", "in objects"), *ends])
+    yield from result.notes
+    yield f"Report: {short(result.path)}"
+    yield f"Scores: {short(result.csv)}"
+
+
+def _saving(one: Saving) -> str:
+    interval = f" ({one.interval[0]:.2f} to {one.interval[1]:.2f}{' or more' * one.open_ended})" if one.interval else ""
+    return f"{one.bound or ''} {one.ratio:.2f}{interval}".strip()
 
 
 def _capital(metric: str) -> str:

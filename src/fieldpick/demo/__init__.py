@@ -1,6 +1,8 @@
 """The whole loop against random picking, on a drawn field or on any labelled set."""
 
 import shutil
+import time
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from fieldpick.arguments import check_training
@@ -9,9 +11,10 @@ from fieldpick.errors import InputError, choose
 from fieldpick.progress import SILENT, Progress
 from fieldpick.project import Project
 from fieldpick.report import write_report
-from fieldpick.results import METRICS, Comparison
-from fieldpick.workflows import splits
+from fieldpick.results import METRICS, Comparison, Evaluation, PixelEvaluation
+from fieldpick.workflows import replay, splits
 from fieldpick.workflows.finding import existing
+from fieldpick.workflows.picking import Request
 from fieldpick.workflows.workspace import Workspace
 
 _MARK = ".fieldpick-demo"
@@ -57,13 +60,11 @@ def run_demo(
     step = min(20 if data else 6, pool // 6)
     sizes = [step, 2 * step, 3 * step]
 
-    from fieldpick.workflows.replay import replay
-
     spaces = {strategy: new_project(strategy) for strategy in _STRATEGIES}
     keys = ("miou",) if task == "semantic" else ("ap", "ap50")
     curves: dict[str, dict[str, list[float]]] = {"ap": {}, "ap50": {}, "miou": {}}
     for strategy, space in spaces.items():
-        scores = replay(source, space, held_out, strategy, sizes, minutes or (0.5 if data else 0.25), seed)
+        scores = _rounds(source, space, held_out, strategy, sizes, minutes or (0.5 if data else 0.25), seed)
         for size, score in zip(sizes, scores, strict=True):
             for key in keys:
                 curves[key].setdefault(strategy, []).append(getattr(score, key, 0.0))
@@ -75,6 +76,28 @@ def run_demo(
         )
     path = write_report(spaces["auto"], folder / "report.html", spaces, f"{remark} Each curve is one run.")
     return Comparison(path, not data, sizes, curves["ap"], curves["ap50"], curves["miou"], metric)
+
+
+def _rounds(
+    source: Workspace, space: Workspace, held_out: str, strategy: str, sizes: Sequence[int], minutes: float, seed: int
+) -> Iterator[Evaluation | PixelEvaluation | None]:
+    """Grow the empty project `space` to each size. The score is None while no picked image holds an object."""
+    from fieldpick.workflows.evaluating import evaluate
+    from fieldpick.workflows.opening import open_model
+    from fieldpick.workflows.training import Course, train
+
+    store, truth, classes = space.store, source.store.labels.current(), source.store.labels.classes()
+    space.reader = source.reader  # one cache serves every strategy
+    pool, test = (source.store.images.all(split=split, state="labelled") for split in ("pool", held_out))
+    replay.stock(space, pool, "pool", classes)
+    with store.atomic():
+        for id, entry in zip(replay.stock(space, test, "test", classes), test, strict=True):
+            store.labels.save(id, truth[entry.id], "replay")
+    for before, size in zip([0, *sizes], sizes, strict=False):
+        replay.label(space, Request(size - before, strategy, seed=seed), {one.image: truth[one.id] for one in pool})
+        if store.has_new_labels():
+            train(space, Course("field", minutes, seed), time.monotonic())
+        yield evaluate(space, "test", open_model(space)) if store.rounds.last() else None
 
 
 def _clear(folder: Path) -> None:

@@ -23,10 +23,14 @@ class Cache:
         self._used = 0
 
     def __contains__(self, key: str) -> bool:
+        if key not in self._sizes:
+            with suppress(FileNotFoundError):  # another process may have written it since
+                self._sizes[key] = (self.folder / key).stat().st_size
+                self._used += self._sizes[key]
         return key in self._sizes
 
     def get(self, key: str) -> Arrays | None:
-        if key not in self._sizes:
+        if key not in self:
             return None
         try:
             arrays = load((self.folder / key).read_bytes())
@@ -43,7 +47,8 @@ class Cache:
         if len(content) > self.budget - (0 if evict else self._used):
             return
         self._shrink(self.budget - len(content))
-        write_whole(self.folder / key, content)
+        with suppress(FileNotFoundError):  # another process has just written the same
+            write_whole(self.folder / key, content)
         self._sizes[key] = len(content)
         self._used += len(content)
 
@@ -54,10 +59,13 @@ class Cache:
     @cached_property
     def _sizes(self) -> OrderedDict[str, int]:
         self.folder.mkdir(parents=True, exist_ok=True)
-        with os.scandir(self.folder) as entries:
-            found = sorted((entry.stat().st_mtime_ns, entry.name, entry.stat().st_size) for entry in entries)
+        found = []
+        for file in self.folder.iterdir():
+            with suppress(FileNotFoundError):
+                status = file.stat()
+                found.append((status.st_mtime_ns, file.name, status.st_size))
         self._used = sum(size for _, _, size in found)
-        return OrderedDict((name, size) for _, name, size in found)
+        return OrderedDict((name, size) for _, name, size in sorted(found))
 
     def _shrink(self, size: int) -> None:
         while self._sizes and self._used > size:

@@ -15,7 +15,7 @@ from fieldpick.features.encoder import Encoder
 from fieldpick.images import ImageRef
 from fieldpick.images.ahead import ahead
 from fieldpick.images.decode import decode
-from fieldpick.images.views import GLANCE, Features, View, render, whole
+from fieldpick.images.views import CELL, GLANCE, Features, View, render, whole
 from fieldpick.progress import Progress
 
 Compute = Callable[[list[View]], Iterator[Arrays]]
@@ -60,12 +60,14 @@ class FeatureReader:
         finally:
             self._evict = True
 
-    def read(self, views: Iterable[View]) -> Iterator[Features]:
-        """Features in the order asked."""
+    def read(self, views: Iterable[View], *, colours: bool = True) -> Iterator[Features]:
+        """Features in the order asked. Without `colours`, their pixels have no channels, and cost nothing."""
         views = list(views)
         missing = {view: None for view in views if not self.has(view)}
         for arrays in self._through(self._dense, views, missing, self._key, self._compute):
-            pixels = cv2.imdecode(arrays["jpeg"], cv2.IMREAD_COLOR)
+            rows, columns, _ = arrays["codes"].shape
+            blank = np.empty((rows * CELL, columns * CELL, 0), np.uint8)
+            pixels = cv2.imdecode(arrays["jpeg"], cv2.IMREAD_COLOR) if colours else blank
             assert pixels is not None
             yield Features(pixels, arrays["codes"], arrays["steps"])
 
@@ -78,6 +80,13 @@ class FeatureReader:
         return self._through(
             self._short, views, {view: None for view in views if key(view) not in self._short}, key, compute
         )
+
+    def remembered(self, tag: str, compute: Callable[[], Arrays]) -> Arrays:
+        """What `compute` gives. Under one `tag` and encoder, it runs once."""
+        key = hashlib.sha256(repr((tag, self.encoder.digest)).encode()).hexdigest()[:32]
+        if (arrays := self._short.get(key)) is None:
+            self._short.put(key, arrays := compute())
+        return arrays
 
     def _through(
         self,
@@ -125,7 +134,7 @@ class FeatureReader:
         if not views:
             return
         sample, started = 12, 0.0
-        for done, features in enumerate(self.progress.track(self.read(views), title, len(views))):
+        for done, features in enumerate(self.progress.track(self.read(views, colours=False), title, len(views))):
             if done == sample:  # by now the network is loaded and warm
                 started = time.monotonic()
             elif done == 2 * sample:

@@ -53,7 +53,7 @@ class View:
 class Features:
     """A view as the heads take it."""
 
-    pixels: np.ndarray  # (rows * CELL, columns * CELL, 3) uint8
+    pixels: np.ndarray  # (rows * CELL, columns * CELL, 3) uint8; no channels if they were not asked for
     codes: np.ndarray  # (rows, columns, D) int8; times `steps`, the encoder's patch features
     steps: np.ndarray  # (rows, columns, 1) float32
 
@@ -85,7 +85,7 @@ class Reader(Protocol):
     def has(self, view: View) -> bool:
         """Whether reading the view needs no encoding."""
 
-    def read(self, views: Iterable[View]) -> Iterator[Features]: ...
+    def read(self, views: Iterable[View], *, colours: bool = True) -> Iterator[Features]: ...
 
 
 def whole(image: ImageRef, span: int) -> View:

@@ -26,6 +26,10 @@ class Box:
     right: float
     bottom: float
 
+    @property
+    def edges(self) -> tuple[float, float, float, float]:
+        return self.left, self.top, self.right, self.bottom
+
 
 @value
 class Polygon:

@@ -1,13 +1,22 @@
 """95% intervals over the draw of images."""
 
 from collections.abc import Sequence
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from fieldpick.results import Interval
+from fieldpick.results import Evaluation, Interval, PixelEvaluation
 
+Scores = TypeVar("Scores", Evaluation, PixelEvaluation)
 _RESAMPLES = 200
 _FEWEST_GROUPS = 4  # fewer can agree by chance, and the interval would be far too narrow
+
+
+class Summary(NamedTuple, Generic[Scores]):
+    evaluation: Scores
+    draws: np.ndarray  # the headline score under each of the `resamplings`
+    precisions: np.ndarray | None = None  # of objects: (101,) at IoU 0.5 by recall, the mean over classes
+    overlap: float | None = None  # of objects: their mean IoU with the prediction that fits best
 
 
 def resamplings(groups: Sequence[int]) -> np.ndarray:

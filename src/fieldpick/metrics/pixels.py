@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fieldpick.labels.classmap import UNCOUNTED
-from fieldpick.metrics.intervals import interval, resamplings
+from fieldpick.metrics.intervals import Summary, interval, resamplings
 from fieldpick.results import PixelEvaluation, PixelScore
 
 FEWEST_IMAGES = 3  # with a class on fewer, it is "not measured yet"
@@ -26,7 +26,7 @@ def overlaps(matrix: np.ndarray) -> np.ndarray:
 
 def summarise_pixels(
     split: str, names: Sequence[str], matrices: np.ndarray, groups: Sequence[int], notes: list[str]
-) -> PixelEvaluation:
+) -> Summary[PixelEvaluation]:
     """From each image's confusion matrix. Means are over the classes that the labels hold."""
     total, draws = matrices.sum(0), resamplings(groups)
     true, said, right = total.sum(1), total.sum(0), total.diagonal()
@@ -39,10 +39,11 @@ def summarise_pixels(
         counts = int(true[row]), int(images[row]), bool(images[row] >= FEWEST_IMAGES)
         scores = float(iou[row]), float(precision[row]), float(recall[row])
         per_class[names[row]] = PixelScore(*counts, *scores, interval(again[:, row]))
-    return PixelEvaluation(
+    evaluation = PixelEvaluation(
         *(split, len(matrices), float(iou[present].mean()), interval(again[:, present].mean(1))),
         *(float(100 * right.sum() / true.sum()), float(precision[present].mean()), float(recall[present].mean())),
         per_class,
         {names[row]: {names[column]: int(total[row, column]) for column in listed} for row in listed},
         notes,
     )
+    return Summary(evaluation, again[:, present].mean(1))

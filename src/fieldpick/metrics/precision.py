@@ -1,11 +1,11 @@
 """COCO average precision, matched image by image so that intervals and mistakes come from the same pass."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 
-from fieldpick.labels import IGNORE_LABEL, Annotation, ImageLabels, bounds
+from fieldpick.labels import CONFIDENT, IGNORE_LABEL, Annotation, ImageLabels, bounds
 from fieldpick.labels.raster import box_iou, image_rle, mask_iou
 
 THRESHOLDS = np.linspace(0.5, 0.95, 10)
@@ -22,6 +22,7 @@ class Matching:
     scores: np.ndarray  # (P,)
     found: np.ndarray  # (thresholds, P) the labelled object that each one hit, or -1
     excused: np.ndarray  # (thresholds, P) bool: it lies on a crowd or an ignored region
+    fits: np.ndarray  # (G,) each labelled object's best IoU with a confident prediction
 
 
 def overlaps_of(
@@ -30,7 +31,7 @@ def overlaps_of(
     """IoU of their masks or of their boxes. With a region to ignore, it is the share of the first that lies inside."""
     crowd = [one.ignore for one in second]
     if boxes:
-        edges = (np.reshape([astuple(bounds(*one.parts)) for one in side], (-1, 4)) for side in (first, second))
+        edges = (np.reshape([bounds(*one.parts).edges for one in side], (-1, 4)) for side in (first, second))
         return box_iou(next(edges), next(edges), crowd)
     masks = ([image_rle(one.parts, width, height) for one in side] for side in (first, second))
     return mask_iou(next(masks), next(masks), crowd)
@@ -51,8 +52,9 @@ def match_image(truth: ImageLabels, predicted: ImageLabels, *, boxes: bool = Fal
         found = _greedy(overlaps[:, : len(objects)])
         excused = (found < 0) & (overlaps[:, len(objects) :].max(1, initial=0) >= THRESHOLDS[:, None])
         scores = np.array([-score for score, _ in ranked])
+        fits = overlaps[scores >= CONFIDENT, : len(objects)].max(0, initial=0)
         matchings[name] = Matching(
-            np.array(objects, int), np.array(rows, int), scores, np.array([*objects, -1])[found], excused
+            np.array(objects, int), np.array(rows, int), scores, np.array([*objects, -1])[found], excused, fits
         )
     return matchings
 
@@ -81,13 +83,17 @@ class Ranking:
 
     def precision(self, repeats: np.ndarray | None = None) -> np.ndarray:
         """(thresholds,) AP from 0 to 1, with each image counted `repeats` times, which is over 0."""
+        return self.curves(repeats).mean(1)
+
+    def curves(self, repeats: np.ndarray | None = None) -> np.ndarray:
+        """(thresholds, 101) the precision at each hundredth of recall."""
         slack = 0 if repeats is None else 1e-9  # sums of fractions may fall just short of full recall
         repeats = np.ones(len(self.objects)) if repeats is None else repeats
         total, weights = self.objects @ repeats, repeats[self._images]
-        averages = np.empty(len(THRESHOLDS))
+        curves = np.empty((len(THRESHOLDS), len(_RECALLS)))
         for row in range(len(THRESHOLDS)):
             at = np.flatnonzero(self._hits[row])
             hits, tries = np.cumsum(weights[at]), np.cumsum(weights * self._counted[row])[at]
             best = np.append(np.maximum.accumulate((hits / tries)[::-1])[::-1], 0)
-            averages[row] = best[np.searchsorted(hits / total, _RECALLS - slack)].mean()
-        return averages
+            curves[row] = best[np.searchsorted(hits / total, _RECALLS - slack)]
+        return curves

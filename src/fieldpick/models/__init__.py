@@ -41,7 +41,7 @@ class Detector(Model, Protocol):
     ) -> Iterator[Detections]:
         """What each upright view shows, in its image's pixels, with masks if the task is instance.
 
-        If `brief`, the likeliest few will do, without masks, and with embeddings if the model has them at hand.
+        If `brief`, the likeliest few will do, without masks.
         """
 
 

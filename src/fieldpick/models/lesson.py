@@ -31,8 +31,10 @@ def plain_lesson(views: Sequence[View], labels: Mapping[ImageRef, ImageLabels], 
     return Lesson(views, needs / needs.sum(), labels, _turning(list(labels.values()), task))
 
 
-def enriched(lesson: Lesson, reader: Reader, seconds: float, tick: Callable[[], None]) -> Lesson:
-    """Add varied views to a plain lesson: those cached, and what `seconds` can encode."""
+def enriched(
+    lesson: Lesson, reader: Reader, seconds: float, tick: Callable[[], None], most: int | None = None
+) -> Lesson:
+    """Add varied views to a plain lesson, `most` at most: those cached, and what `seconds` can encode."""
     deadline, plain, needs = time.monotonic() + seconds, lesson.views, lesson.weights
     turns = [(row, variant) for variant in range(_MOST_VARIANTS) for row in range(len(plain))]
     turns.sort(key=lambda turn: (turn[1] + 1) / needs[turn[0]])
@@ -42,12 +44,14 @@ def enriched(lesson: Lesson, reader: Reader, seconds: float, tick: Callable[[], 
 
     def encode_waiting() -> None:
         waiting.sort(key=lambda turn: turn[0])  # an image is decoded once for a run of its views
-        chosen.extend(turn for turn, _ in zip(waiting, reader.read(view for _, view in waiting), strict=True))
+        chosen.extend(
+            turn for turn, _ in zip(waiting, reader.read((view for _, view in waiting), colours=False), strict=True)
+        )
         waiting.clear()
         tick()
 
     misses = 0
-    for row, variant in turns:
+    for row, variant in turns[:most]:
         room -= plain[row].rows * plain[row].columns
         if room < 0 or misses > 2 * len(plain):  # past the last of the cached ones
             break

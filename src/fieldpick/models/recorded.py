@@ -1,7 +1,6 @@
 """Another model's predictions, read from files, standing in for that model."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import astuple
 
 import numpy as np
 
@@ -29,7 +28,7 @@ class Recorded:
             labels = np.array([self.classes.index(one.label) for one in objects], np.int64)
             masked = self.task == "instance" and not brief
             yield Detections(
-                np.array([astuple(bounds(*one.parts)) for one in objects], np.float32).reshape(-1, 4),
+                np.array([bounds(*one.parts).edges for one in objects], np.float32).reshape(-1, 4),
                 labels,
                 scores,
                 np.eye(len(self.classes), dtype=np.float32)[labels] * scores[:, None],

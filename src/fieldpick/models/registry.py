@@ -14,7 +14,7 @@ from fieldpick.models import Stored, Trainable, fchardnet
 from fieldpick.models.field import kind as field
 from fieldpick.models.maskrcnn import model as maskrcnn
 
-MODELS = {"field": field.KIND, "maskrcnn": maskrcnn.KIND, "fchardnet": fchardnet.KIND}
+MODELS = {"field": field.KIND, "lite": field.LITE, "maskrcnn": maskrcnn.KIND, "fchardnet": fchardnet.KIND}
 _FORMAT = 1
 
 

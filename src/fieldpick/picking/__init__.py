@@ -1,4 +1,7 @@
-"""Strategies. They take arrays and give indices with reasons; they never see a model or a pool image's labels."""
+"""Strategies. They take arrays and give indices with reasons; they never see a model or a pool image's labels.
+
+The two in `seeing` do see the labels, and run only in simulations.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +12,7 @@ import numpy as np
 from fieldpick.options import Uncertainty
 
 Measure = Literal["entropy", "information", "certainty"]  # of doubt: plain, BALD, and one minus MaskAL's
+Needs = Literal["nothing", "order", "embeddings", "candidates", "truth"] | Measure
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +36,11 @@ class Evidence:
     known_images: np.ndarray | None = None  # (M, D) of images that are labelled or out for labelling
     candidates: Candidates | None = None  # None until there is a model
     known_objects: np.ndarray | None = None  # (L, D) of the objects in those images
-    class_scores: np.ndarray | None = None  # (classes,) validation AP from 0 to 1; NaN where not measured
+    known_labels: np.ndarray | None = None  # (L,) class index, or -1 for one that only the model sees
+    known_counts: np.ndarray | None = None  # (M, classes) objects labelled in those images; NaN while one is out
+    true_counts: np.ndarray | None = None  # (N, classes) hidden objects; only for a strategy that needs the truth
+    places: np.ndarray | None = None  # (N,) in the order in which the N + M images were taken
+    known_places: np.ndarray | None = None  # (M,)
     doubts: np.ndarray | None = None  # (N,) by the strategy's measure; NaN where nothing was detected
     settings: Uncertainty = field(default_factory=Uncertainty)
 
@@ -46,5 +54,5 @@ class Pick(NamedTuple):
 @dataclass(frozen=True)
 class Strategy:
     pick: Callable[[Evidence, int, np.random.Generator], list[Pick]]
-    needs: Literal["nothing", "candidates"] | Measure
+    needs: Needs
     tasks: tuple[str, ...] = ("instance", "boxes", "semantic")

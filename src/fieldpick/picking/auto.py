@@ -1,77 +1,103 @@
-"""`auto`: cover the pool's objects, the doubtful and the rare ones first."""
+"""`auto`: the classes with the fewest labels first, and what may be a class not yet seen, spread over the pool."""
 
 import numpy as np
 
+from fieldpick.labels import CONFIDENT
 from fieldpick.labels.classmap import BACKGROUND
 from fieldpick.labels.detections import Detections
-from fieldpick.picking import Candidates, Evidence, Pick
-from fieldpick.picking.coverage import cover, directions
-from fieldpick.picking.doubt import class_entropy
+from fieldpick.picking import Candidates, Evidence, Pick, coverage
+from fieldpick.picking.contents import regressed
+from fieldpick.picking.coverage import Cover, directions, novelty, standing
 
 _OBJECTS_PER_IMAGE = 6
 _FAINTEST = 0.15
-_RARITY_DAMPING = 3
+_COVER_POWER = 0.2
+_CURIOSITY = 300  # over the square of the number of labels, and ten
+_STRANGEST = 12  # the power on an image's rank: only the top tenth or so stand out
+_WEAKNESS = 10  # a weak detection against an unfamiliar object or scene, as a sign of a new class
 
 
 def pick(evidence: Evidence, count: int, rng: np.random.Generator) -> list[Pick]:
-    if evidence.candidates is None:
-        return _cold_start(evidence, count, rng)
-    found = evidence.candidates
-    assert evidence.known_objects is not None
-    centre = found.embeddings.mean(0)
-    points, known = directions(found.embeddings, centre), directions(evidence.known_objects, centre)
-    pool_images = _images_by_class(found)
-    picks = []
-    for choice in cover(points, found.images, object_weights(found), known, count, rng):
-        label, score = found.labels[choice.point], found.scores[choice.point]
-        name, share = evidence.classes[label], pool_images[label] / evidence.count
-        parts = [f"{'probably' if score >= 0.5 else 'perhaps'} {name} (certainty {score:.2f})"]
-        if score < _FAINTEST or name == BACKGROUND:
-            parts = ["the model finds nothing that it knows"]
-        elif share < 0.5 / len(evidence.classes):
-            parts.append(f"a rare class, seen in {pool_images[label]:,} of {evidence.count:,} images")
-        rivals = np.argsort(-found.class_scores[choice.point])
-        rival = next((other for other in rivals if other != label), None)
-        if rival is not None and score >= _FAINTEST and found.class_scores[choice.point, rival] > 0.3 * score:
-            parts.append(f"could be {evidence.classes[rival]}")
-        picks.append(Pick(choice.image, choice.gain, "; ".join([*parts, _stands_for(choice.stands_for)])))
+    found, counts = evidence.candidates, evidence.known_counts
+    if found is None:
+        return [one._replace(reason=f"no model yet; {one.reason}") for one in coverage.pick(evidence, count, rng)]
+    assert counts is not None and evidence.known_objects is not None
+    cover, centre = Cover(evidence, rng), found.embeddings.mean(0)
+    objects, known = directions(found.embeddings, centre), directions(evidence.known_objects, centre)
+    best = np.lexsort((-found.scores, found.images))[_starts(found)]
+    offers, scenes = _offers(evidence, best, cover, objects, known, rng), cover.novelty + 1e-6
+    signs = _WEAKNESS * _ranks(-found.scores[best]) + _ranks(novelty(objects[best], known)) + _ranks(scenes)
+    strangeness, have, picks = _ranks(signs) ** _STRANGEST, np.sqrt(np.nan_to_num(counts)).sum(0), []
+    for labelled in range(len(counts), len(counts) + min(count, evidence.count)):
+        needs = 1 / (1 + have)
+        curiosity = _CURIOSITY / (10 + labelled) ** 2 * strangeness * (cover.novelty / scenes) ** 2
+        choice = cover.take(offers @ needs + curiosity + 1e-9, _COVER_POWER)
+        offer, row = offers[choice.image], best[choice.image]
+        if curiosity[choice.image] < offer @ needs:
+            label = int((offer * needs).argmax())
+            reason = _for_a_class(evidence.classes[label], offer[label], counts[:, label])
+        else:
+            reason = _for_curiosity(evidence.classes[found.labels[row]], found.scores[row])
+        picks.append(Pick(choice.image, choice.gain, f"{reason}; {standing(choice)}"))
+        have = have + offer
     return picks
 
 
+def _offers(
+    evidence: Evidence, best: np.ndarray, cover: Cover, objects: np.ndarray, known: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """(N, classes) the root of how many objects each image is likely to hold. `best` is its likeliest candidate."""
+    found, counts, labels = evidence.candidates, evidence.known_counts, evidence.known_labels
+    assert found is not None and counts is not None and labels is not None
+    shares, named, labelled = _shares(found.class_scores), labels >= 0, ~np.isnan(counts).any(1)
+    if named.any():
+        kinds = np.eye(len(evidence.classes))[labels[named]]
+        shares = _shares(shares + _shares(regressed(known[named], kinds, objects, rng)))
+    real = np.minimum(found.scores / CONFIDENT, 1)
+    real[best] **= 0.5  # a class with few labels is seen only faintly
+    chances, starts = shares * real[:, None], _starts(found)
+    offers = np.sqrt(np.maximum.reduceat(chances, starts) * np.add.reduceat(chances, starts))
+    if labelled.any():
+        offers = (2 * offers + regressed(cover.known[labelled], np.sqrt(counts[labelled]), cover.points, rng)) / 3
+    return offers * [name != BACKGROUND for name in evidence.classes]
+
+
+def _for_a_class(name: str, offer: float, counts: np.ndarray) -> str:
+    holding, labelled = np.count_nonzero(counts > 0), np.count_nonzero(counts >= 0)
+    rare = f", a rare class: labelled in {holding:,} of {labelled:,} images" if 4 * holding < labelled else ""
+    return f"{'probably' if offer >= 0.5 else 'perhaps'} {name}{rare}"
+
+
+def _for_curiosity(name: str, score: float) -> str:
+    if score < _FAINTEST or name == BACKGROUND:
+        return "the model finds nothing that it knows"
+    return f"unfamiliar; the model's best guess is {name} (certainty {score:.2f})"
+
+
+def _starts(found: Candidates) -> np.ndarray:
+    return np.unique(found.images, return_index=True)[1]
+
+
+def _shares(scores: np.ndarray) -> np.ndarray:
+    return scores / np.maximum(scores.sum(1, keepdims=True), 1e-9)
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    """From 0 to 1; equal values share their middle rank."""
+    ordered = np.sort(values)
+    return (np.searchsorted(ordered, values) + np.searchsorted(ordered, values, "right") + 1) / 2 / len(values)
+
+
 def strongest(found: Detections) -> Detections:
-    """An image's candidates: its few likeliest objects, and always its best one, however faint."""
-    order = np.argsort(-found.scores, kind="stable")[:_OBJECTS_PER_IMAGE]
-    return found.where(order[: max(1, int((found.scores >= _FAINTEST).sum()))])
-
-
-def object_weights(found: Candidates) -> np.ndarray:
-    """Class entropy / objects in its image / (3 + the pool's images predicted to hold its class)."""
-    doubt = class_entropy(found.class_scores) + 1e-4  # so that a model that is sure of everything still covers
-    return doubt / np.bincount(found.images)[found.images] / (_RARITY_DAMPING + _images_by_class(found)[found.labels])
-
-
-def _images_by_class(found: Candidates) -> np.ndarray:
-    pairs = np.unique(np.stack([found.images, found.labels]), axis=1)
-    return np.bincount(pairs[1], minlength=found.class_scores.shape[1])
-
-
-def _cold_start(evidence: Evidence, count: int, rng: np.random.Generator) -> list[Pick]:
-    assert evidence.embeddings is not None and evidence.known_images is not None
-    centre = evidence.embeddings.mean(0)
-    points, known = directions(evidence.embeddings, centre), directions(evidence.known_images, centre)
-    choices = cover(points, np.arange(evidence.count), np.ones(evidence.count), known, count, rng)
-    return [Pick(one.image, one.gain, f"no model yet; {_stands_for(one.stands_for)}") for one in choices]
-
-
-def _stands_for(others: int) -> str:
-    if not others:
-        return "unlike what is labelled so far"
-    return f"stands for {others:,} similar image{'s' * (others > 1)}"
+    """An image's candidates: its best object, however faint, then the best of each other class, then the likeliest."""
+    order = np.argsort(-found.scores, kind="stable")[: max(1, int((found.scores >= _FAINTEST).sum()))]
+    later = np.ones(len(order), bool)
+    later[np.unique(found.labels[order], return_index=True)[1]] = False
+    return found.where(order[np.sort(np.argsort(later, kind="stable")[:_OBJECTS_PER_IMAGE])])
 
 
 def shortlist(embeddings: np.ndarray, known: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The funnel's order: a draw that favours images unlike the labelled ones, and differs each round."""
     centre = embeddings.mean(0)
     points, known = directions(embeddings, centre), directions(known, centre)
-    nearest = [(chunk @ known.T).max(1, initial=-1) for chunk in np.array_split(points, len(points) // 2048 + 1)]
-    return np.argsort(rng.exponential(size=len(points)) / (1.001 - np.concatenate(nearest)) ** 2)
+    return np.argsort(rng.exponential(size=len(points)) / (0.001 + novelty(points, known)) ** 2)

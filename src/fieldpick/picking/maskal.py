@@ -37,19 +37,17 @@ class Certainty(NamedTuple):
 def instance_sets(passes: Sequence[Detections]) -> list[list[Member]]:
     """A detection joins the first set in which it overlaps any member by more than half."""
     sets: list[list[Member]] = []
-    reaches = np.zeros((0, 4))  # around each set, to pass over those that are far away
-    for turn, found in enumerate(passes):
-        for member in (_member(found, turn, row) for row in range(len(found))):
-            edges = np.array(member.mask.edges if member.mask else member.box)
-            near = np.flatnonzero((edges[:2] < reaches[:, 2:]).all(1) & (edges[2:] > reaches[:, :2]).all(1))
-            row = next(
-                (row for row in near if any(_overlap(member, one) > _JOINS_OVER for one in sets[row])), len(sets)
-            )
-            if row == len(sets):
-                sets.append([])
-                reaches = np.vstack([reaches, edges])
-            sets[row].append(member)
-            reaches[row] = *np.minimum(reaches[row, :2], edges[:2]), *np.maximum(reaches[row, 2:], edges[2:])
+    members = [_member(found, turn, row) for turn, found in enumerate(passes) for row in range(len(found))]
+    edges = np.reshape([one.mask.edges if one.mask else one.box for one in members], (-1, 4))
+    homes = np.zeros(len(members), int)
+    for row, member in enumerate(members):
+        overlaps = box_iou(edges[row : row + 1], edges[:row])[0]
+        near = np.flatnonzero(overlaps > (0 if member.mask else _JOINS_OVER))  # masks are compared where boxes touch
+        joined = (other for other in near[np.argsort(homes[near], kind="stable")] if _alike(member, members[other]))
+        homes[row] = next((homes[other] for other in joined), len(sets))
+        if homes[row] == len(sets):
+            sets.append([])
+        sets[homes[row]].append(member)
     return sets
 
 
@@ -105,8 +103,9 @@ def _member(found: Detections, turn: int, row: int) -> Member:
     return Member(turn, found.boxes[row], found.class_scores[row], found.masks[row] if found.masks else None)
 
 
-def _overlap(one: Member, other: Member) -> float:
-    return one.mask.iou(other.mask) if one.mask and other.mask else box_iou(one.box[None], other.box[None]).item()
+def _alike(one: Member, other: Member) -> bool:
+    """Of two whose boxes overlap enough."""
+    return not (one.mask and other.mask) or one.mask.iou(other.mask) > _JOINS_OVER
 
 
 def _agreement(masks: Sequence[Cutout]) -> float:

@@ -5,19 +5,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import jinja2
-
 from fieldpick.errors import InputError
 from fieldpick.files import write_whole
 from fieldpick.images.ahead import ahead
 from fieldpick.images.drawing import Mark, class_colour
-from fieldpick.report.cards import Card, drawn
+from fieldpick.report.cards import MOST_PICTURES, Card, drawn
 from fieldpick.report.chart import Chart, Point
+from fieldpick.report.pages import render
 from fieldpick.results import METRICS, headline
 from fieldpick.workflows.status import status
 from fieldpick.workflows.workspace import Workspace
-
-_MOST_PICTURES = 240  # of picked images, the latest first; earlier ones are listed by name
 
 
 def write_report(space: Workspace, path: Path, rivals: Mapping[str, Workspace] | None = None, remark: str = "") -> Path:
@@ -31,10 +28,8 @@ def write_report(space: Workspace, path: Path, rivals: Mapping[str, Workspace] |
     split = next((split for split in scored if last and store.labels.has_objects(split)), None)
     metric = METRICS[space.settings.task]
     curves = {name: _curve(one, split, notes) for name, one in (rivals or {metric: space}).items()} if split else {}
-    page = jinja2.Environment(
-        loader=jinja2.PackageLoader(__name__, "."), autoescape=True, trim_blocks=True
-    ).get_template("page.html")
-    content = page.render(
+    content = render(
+        "page.html",
         name=" against ".join(rivals) if rivals else space.root.name,
         remark=remark,
         status=status(space),
@@ -103,9 +98,7 @@ def _batches(space: Workspace) -> list[dict[str, Any]]:
             Mark(one, class_colour([*classes, one.label].index(one.label)), filled=filled) for one in shown.targets
         ]
         state = {"unlabelled": "put back", "out": "out for labelling"}.get(entry.state, entry.state)
-        return Card(
-            entry.image.name, item.reason, drawn(entry.image, marks, 240) if row < _MOST_PICTURES else [], state
-        )
+        return Card(entry.image.name, item.reason, drawn(entry.image, marks, 240) if row < MOST_PICTURES else [], state)
 
     cards: dict[int, list[Card]] = {batch.id: [] for batch in batches}
     for (id, _), one in zip(

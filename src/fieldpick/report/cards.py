@@ -10,6 +10,8 @@ from fieldpick.errors import ImageError
 from fieldpick.images import ImageRef
 from fieldpick.images.drawing import Mark, picture
 
+MOST_PICTURES = 240  # on a page; further images are listed by name
+
 
 @dataclass(frozen=True)
 class Card:

@@ -7,6 +7,8 @@ from fieldpick.labels import ImageLabels
 from fieldpick.store.codec import decode, encode
 from fieldpick.store.database import Database
 
+AUDIT = "audit"  # in place of a strategy: the images are labelled already, and stay so while they are out
+
 
 @dataclass(frozen=True)
 class Item:
@@ -17,6 +19,7 @@ class Item:
     sent: ImageLabels
     labeller: str = ""
     open: bool = True  # still waiting for its labels
+    audit: bool = False  # `sent` is its own labels, out for a second look
 
 
 @dataclass(frozen=True)
@@ -43,12 +46,13 @@ class Batches:
 
     def items(self, batch_id: int) -> list[Item]:
         rows = self._database.run(
-            "SELECT image_id, stem, score, reason, sent, labeller, open FROM items WHERE batch_id = ? ORDER BY rowid",
-            batch_id,
+            "SELECT image_id, stem, score, reason, sent, labeller, open, strategy = ? FROM items "
+            "JOIN batches ON batch_id = id WHERE batch_id = ? ORDER BY items.rowid",
+            *(AUDIT, batch_id),
         )
         return [
-            Item(id, stem, score, reason, decode(sent), labeller, bool(open))
-            for id, stem, score, reason, sent, labeller, open in rows
+            Item(id, stem, score, reason, decode(sent), labeller, bool(open), bool(audit))
+            for id, stem, score, reason, sent, labeller, open, audit in rows
         ]
 
     def create(self, id: int, strategy: str, format: str, url: str | None, items: Sequence[Item]) -> None:
@@ -59,13 +63,19 @@ class Batches:
             for item in items:
                 values = id, item.image_id, item.stem, item.score, item.reason, encode(item.sent), item.labeller
                 self._database.run("INSERT INTO items VALUES (?, ?, ?, ?, ?, ?, ?, 1)", *values)
-                self._database.run("UPDATE images SET state = 'out' WHERE id = ?", item.image_id)
+                self._database.run(
+                    "UPDATE images SET state = 'out' WHERE id = ? AND state != 'labelled'", item.image_id
+                )
 
     def chosen_images(self) -> set[int]:
         """Those that went out for training, and are labelled or still out."""
         rows = self._database.run(
             "SELECT id FROM images JOIN items ON image_id = id WHERE split = 'pool' AND state IN ('out', 'labelled')"
         )
+        return {id for (id,) in rows}
+
+    def audited(self) -> set[int]:
+        rows = self._database.run("SELECT image_id FROM items JOIN batches ON batch_id = id WHERE strategy = ?", AUDIT)
         return {id for (id,) in rows}
 
     def set_sent(self, batch_id: int, stem: str, labels: ImageLabels) -> None:

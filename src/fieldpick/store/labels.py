@@ -108,6 +108,13 @@ class Labels:
                 counts[meaning] += count
         return counts
 
+    def counts(self, split: str) -> dict[int, Counter[str]]:
+        """For each labelled image, its objects by class."""
+        aliases, found = self.aliases(), {}
+        for id, text in self._database.run(f"SELECT images.id, counts {_CURRENT}", split):
+            found[id] = Counter(aliases.get(name, name) for name in Counter(json.loads(text)).elements())
+        return found
+
     def has_objects(self, split: str) -> bool:
         return any(self.object_counts(split).values())
 

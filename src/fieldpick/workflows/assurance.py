@@ -1,24 +1,22 @@
 """What a robot needs to know before it acts on an object: how sure each part of it is, and whether it is new."""
 
 import csv
-import hashlib
 import io
 from collections.abc import Iterator, Sequence
-from dataclasses import astuple
 from itertools import chain, repeat, zip_longest
 from typing import Any
 
 import numpy as np
 
-from fieldpick.files import spreadsheet_text, write_whole
+from fieldpick.files import spreadsheet_text
 from fieldpick.images import ImageRef
-from fieldpick.images.views import some_tiles
 from fieldpick.labels import ImageLabels, bounds
 from fieldpick.labels.detections import Detections
 from fieldpick.models import Detector, Stochastic
 from fieldpick.picking import maskal
 from fieldpick.picking.doubt import class_entropy
 from fieldpick.picking.novelty import FEWEST_IMAGES, Novelty
+from fieldpick.workflows.evidence import looks_at
 from fieldpick.workflows.guessing import as_labels, merged, whole_views
 from fieldpick.workflows.sighting import embedded, labelled
 from fieldpick.workflows.workspace import Workspace
@@ -66,7 +64,7 @@ class Assurance:
     def note(self, image: str, labels: ImageLabels) -> None:
         self._noted.add(spreadsheet_text(image))
         for one in labels.objects:
-            box, terms = astuple(bounds(*one.parts)), map(one.attributes.get, _COLUMNS)
+            box, terms = bounds(*one.parts).edges, map(one.attributes.get, _COLUMNS)
             self._rows.writerow([spreadsheet_text(image), spreadsheet_text(one.label), one.score, *box, *terms])
             self.novel += bool(one.attributes.get("novel"))
 
@@ -90,25 +88,19 @@ def _novelty(space: Workspace, model: Detector) -> Novelty | None:
     gone = {entry.id for entry in store.images.missing(entries)}
     entries = [entry for entry in entries if entry.id not in gone]
     spans = sorted({model.span(entry.image, reader) for entry in entries})
-    key = hashlib.sha256(
-        repr((store.labels.signature("pool"), reader.encoder.digest, spans, sorted(gone))).encode()
-    ).hexdigest()[:16]
-    file = space.root / "cache" / f"known-{key}.npy"
-    if not file.exists():
+
+    def compute() -> dict[str, np.ndarray]:
         current = store.labels.current("pool")
         labels = {entry.image: current[entry.id] for entry in entries}
-        views = [view for image in _sample(labels) for view in some_tiles(image, model.span(image, reader), 4)]
-        views = views[:_KNOWN_VIEWS]
+        views = [view for image in _sample(labels) for view in looks_at(space, model, image)][:_KNOWN_VIEWS]
         reader.prepare(views, "Encoding labelled images")
         rows, numbers = [np.zeros((0, reader.depth + 1))], {image: row for row, image in enumerate(labels)}
-        for view, found in zip(views, labelled(views, labels, reader, "boxes"), strict=True):
+        for view, (_, found) in zip(views, labelled(views, labels, reader, "boxes"), strict=True):
             rows.append(np.column_stack([found, np.full(len(found), numbers[view.image])]))
-        table, content = np.concatenate(rows).astype(np.float32), io.BytesIO()
-        np.save(content, table[:: len(table) // _KNOWN_OBJECTS + 1])
-        for old in file.parent.glob("known-*.npy"):
-            old.unlink(missing_ok=True)
-        write_whole(file, content.getvalue())
-    table = np.load(file)
+        table = np.concatenate(rows)
+        return {"table": table[:: len(table) // _KNOWN_OBJECTS + 1].astype(np.float32, order="C")}
+
+    table = reader.remembered(repr(("known", store.labels.signature("pool"), spans, sorted(gone))), compute)["table"]
     return Novelty(table[:, :-1], table[:, -1]) if len(set(table[:, -1])) >= FEWEST_IMAGES else None
 
 

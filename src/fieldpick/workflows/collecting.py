@@ -38,6 +38,7 @@ class _Return(NamedTuple):
 class _Tally:
     arrivals: list[Arrival] = field(default_factory=list)
     skips: list[tuple[str, int]] = field(default_factory=list)
+    confirmed: set[int] = field(default_factory=set)  # audited, and found right
     matched: int = 0
 
 
@@ -83,6 +84,9 @@ def collect(
         for source, id in skips:
             store.batches.close(id, "skipped")
             store.labels.mark_read(source, id, _SKIPPED)
+        for id in tally.confirmed - {id for _, id in skips}:
+            store.batches.close(id, None)
+        notes += [f"{len(tally.confirmed):,} audited images keep their labels."] * bool(tally.confirmed)
         finished |= {id for _, id in skips}
         arrivals = [one for one in tally.arrivals if not (one.weak and one.image_id in finished)]
         if blanks := len({one.image_id for one in arrivals if one.weak and not one.labels.objects}):
@@ -188,7 +192,11 @@ def _sort(
         if finished or (
             accept and any(item.open for item in sendings) and (untouched or not only_listed or record.reviewed is None)
         ):
-            tally.arrivals.append(Arrival(source, id, _as_labels(labels), not finished, bool(record.reviewed)))
+            audit = next((item for item in reversed(sendings) if item.audit), None)
+            tally.confirmed |= {id} if audit and audit.open and untouched else set()
+            if not (audit and untouched and same_labels(labels, audit.sent) and labels.tags == audit.sent.tags):
+                arrival = Arrival(source, id, _as_labels(labels), not finished, bool(record.reviewed))
+                tally.arrivals.append(replace(arrival, audited=audit.sent if audit else None))
 
 
 def _sendings(survey: Survey, source: str, record: Record, by_key: dict[str, list[Item]]) -> list[Item]:

@@ -1,14 +1,16 @@
 """`evaluate`: a model's scores on held-out labels."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from fieldpick.errors import InputError
 from fieldpick.labels import CONFIDENT, ImageLabels
 from fieldpick.labels.classmap import class_map, pixel_classes
+from fieldpick.metrics.intervals import Summary
 from fieldpick.metrics.pixels import confusion, summarise_pixels
 from fieldpick.metrics.precision import match_image
 from fieldpick.metrics.summary import summarise
@@ -41,25 +43,28 @@ def require_labels(space: Workspace, split: str) -> None:
 
 
 def evaluate(space: Workspace, split: str, opened: Opened, *, timed: bool = False) -> Evaluation | PixelEvaluation:
-    task, classes, notes = space.settings.task, space.store.labels.classes(), list(opened.notes)
-    entries, matchings, matrices = [], [], []
-    for one in outcomes(space, opened, split, notes):
-        entries.append(one.entry)
-        if task == "semantic":
-            maps = class_map(one.truth, classes), class_map(one.predicted, classes)
-            matrices.append(confusion(*maps, len(pixel_classes(classes))))
-        else:
-            matchings.append(match_image(one.truth, one.predicted, boxes=task == "boxes"))
-    result: Evaluation | PixelEvaluation
-    if task == "semantic":
-        result = summarise_pixels(split, pixel_classes(classes), np.array(matrices), _groups(entries), notes)
-    else:
-        result = summarise(split, classes, matchings, _groups(entries), notes)
-    result = replace(result, metric=METRICS[task], model=opened.name)
+    notes = list(opened.notes)
+    entries, truth = _held_out(space, opened, split, notes)
+    summary = summarised(space, split, compared(space, opened.model, entries, truth), independent(entries), notes)
+    result = replace(summary.evaluation, metric=METRICS[space.settings.task], model=opened.name)
     for trained in space.store.rounds.all():
         if opened.stored and space.model_file(trained.id) == opened.stored.path:
             space.store.rounds.set_score(trained.id, split, space.store.labels.signature(split), asdict(result))
     return replace(result, images_per_second=_speed(space, opened.model, entries)) if timed else result
+
+
+def summarised(
+    space: Workspace, split: str, found: Iterable[Outcome], groups: Sequence[int], notes: list[str]
+) -> Summary[Any]:
+    task, classes = space.settings.task, space.store.labels.classes()
+    if task != "semantic":
+        matchings = [match_image(one.truth, one.predicted, boxes=task == "boxes") for one in found]
+        return summarise(split, classes, matchings, groups, notes)
+    names = pixel_classes(classes)
+    matrices = [
+        confusion(class_map(one.truth, classes), class_map(one.predicted, classes), len(names)) for one in found
+    ]
+    return summarise_pixels(split, names, np.array(matrices), groups, notes)
 
 
 def _speed(space: Workspace, model: Model, entries: list[Entry]) -> float | None:
@@ -74,7 +79,7 @@ def _speed(space: Workspace, model: Model, entries: list[Entry]) -> float | None
     return round(count / (time.perf_counter() - started), 2)
 
 
-def _groups(entries: list[Entry]) -> list[int]:
+def independent(entries: Sequence[Entry]) -> list[int]:
     """A number for each image, shared by those that are not independent evidence."""
     groups = [entry.block or entry.id for entry in entries]
     brought = np.flatnonzero([entry.block is None for entry in entries])
@@ -85,6 +90,12 @@ def _groups(entries: list[Entry]) -> list[int]:
 
 
 def outcomes(space: Workspace, opened: Opened, split: str, notes: list[str]) -> Iterator[Outcome]:
+    return compared(space, opened.model, *_held_out(space, opened, split, notes))
+
+
+def _held_out(
+    space: Workspace, opened: Opened, split: str, notes: list[str]
+) -> tuple[list[Entry], dict[int, ImageLabels]]:
     entries = space.present(space.store.images.all(split=split, state="labelled"), notes)
     truth, seen = space.store.labels.current(split), opened.stored.seen if opened.stored else set()
     unseen = [entry for entry in entries if entry.image.digest not in seen]
@@ -95,6 +106,12 @@ def outcomes(space: Workspace, opened: Opened, split: str, notes: list[str]) -> 
         )
     if len(unseen) < len(entries):
         notes.append(f"{len(entries) - len(unseen):,} {split} images were left out: this model has learnt from them.")
-    predicted = predictions(space, opened.model, [entry.image for entry in unseen], 0, polygons=False)
-    for entry, labels in space.progress.track(zip(unseen, predicted, strict=True), "Evaluating", len(unseen)):
+    return unseen, truth
+
+
+def compared(
+    space: Workspace, model: Model, entries: Sequence[Entry], truth: Mapping[int, ImageLabels]
+) -> Iterator[Outcome]:
+    predicted = predictions(space, model, [entry.image for entry in entries], 0, polygons=False)
+    for entry, labels in space.progress.track(zip(entries, predicted, strict=True), "Evaluating", len(entries)):
         yield Outcome(entry, truth[entry.id], labels)

@@ -6,13 +6,13 @@ from typing import Literal
 import numpy as np
 import torch
 
+from fieldpick.images import ImageRef
 from fieldpick.images.views import View, some_tiles
 from fieldpick.labels.classmap import pixel_classes
 from fieldpick.labels.detections import Detections
 from fieldpick.models import Model
 from fieldpick.options import Uncertainty
 from fieldpick.picking import Candidates, Evidence, Measure, auto
-from fieldpick.results import headline
 from fieldpick.store.images import Entry
 from fieldpick.workflows.doubting import doubts
 from fieldpick.workflows.opening import Opened
@@ -26,27 +26,20 @@ _POOL_SHARE = 0.4  # of the cache; labelled views have the rest
 def gather(
     space: Workspace,
     pool: list[Entry],
+    known: list[Entry],
     needs: Literal["candidates"] | Measure,
     settings: Uncertainty,
-    guide: Opened | None,
+    guide: Opened,
     count: int,
     rng: np.random.Generator,
     notes: list[str],
 ) -> tuple[list[Entry], Evidence]:
-    """The images on offer, which are fewer than the pool if it goes through the funnel, and their evidence."""
-    known = [entry for entry in space.store.images.all(split="pool") if entry.state in ("labelled", "out")]
-    gone = {entry.id for entry in space.store.images.missing(known)}
-    known = [entry for entry in known if entry.id not in gone]
-    if guide is None:
-        table = space.reader.embeddings([entry.image for entry in pool + known]) if needs == "candidates" else None
-        if table is None:
-            return pool, Evidence(len(pool))
-        return pool, Evidence(len(pool), embeddings=table[: len(pool)], known_images=table[len(pool) :])
+    """What a model makes of the pool, or of the part that the funnel lets through."""
     model, encoded = guide.model, guide.encoded
     torch.manual_seed(rng.spawn(1)[0].integers(2**31))  # for dropout
     if needs == "candidates" or encoded:
         pool = _funnel(space, pool, known, model, count, rng, notes)
-    looks = [looks_at(space, model, entry) for entry in pool]
+    looks = [looks_at(space, model, entry.image) for entry in pool]
     if needs == "candidates" or encoded:
         space.reader.prepare([view for views in looks for view in views], "Encoding the pool")
     if needs != "candidates":
@@ -55,17 +48,13 @@ def gather(
         )
         return pool, Evidence(len(pool), doubts=np.fromiter(scores, float), settings=settings)
     classes = pixel_classes(model.classes) if model.task == "semantic" else model.classes
-    return pool, Evidence(
-        len(pool),
-        classes,
-        candidates=_candidates(space, guide, looks),
-        known_objects=_known_objects(space, guide, known),
-        class_scores=_class_scores(space, classes),
-    )
+    found, (names, objects) = _candidates(space, guide, looks), _known_objects(space, guide, known)
+    labels = np.array([classes.index(name) if name in classes else -1 for name in names], int)
+    return pool, Evidence(len(pool), classes, candidates=found, known_objects=objects, known_labels=labels)
 
 
-def looks_at(space: Workspace, model: Model, entry: Entry) -> list[View]:
-    return some_tiles(entry.image, model.span(entry.image, space.reader), _TILES_PER_IMAGE)
+def looks_at(space: Workspace, model: Model, image: ImageRef) -> list[View]:
+    return some_tiles(image, model.span(image, space.reader), _TILES_PER_IMAGE)
 
 
 def _funnel(
@@ -77,7 +66,7 @@ def _funnel(
     rng: np.random.Generator,
     notes: list[str],
 ) -> list[Entry]:
-    sample = [view for entry in pool[:: len(pool) // 20 + 1] for view in looks_at(space, model, entry)]
+    sample = [view for entry in pool[:: len(pool) // 20 + 1] for view in looks_at(space, model, entry.image)]
     cells = sum(view.rows * view.columns for view in sample) / len({view.image for view in sample})
     room = max(int(space.reader.capacity * _POOL_SHARE / cells), 3 * count)
     if len(pool) <= room:
@@ -86,7 +75,7 @@ def _funnel(
     # Each round encodes only so many new images; the rest of the shortlist comes from what is cached.
     fresh, rows = max(500, 25 * count), []
     for row in auto.shortlist(table[: len(pool)], table[len(pool) :], rng)[: 4 * room]:
-        cached = space.reader.has(looks_at(space, model, pool[row])[0])
+        cached = space.reader.has(looks_at(space, model, pool[row].image)[0])
         if cached or fresh > 0:
             fresh -= not cached
             rows.append(row)
@@ -122,21 +111,14 @@ def _candidates(space: Workspace, guide: Opened, looks: Sequence[Sequence[View]]
     return Candidates(images, every.labels, every.scores, every.class_scores, every.embeddings)
 
 
-def _known_objects(space: Workspace, guide: Opened, known: Sequence[Entry]) -> np.ndarray:
-    """Embeddings of labelled objects. In an image that is out or empty, what the model sees stands in for them."""
+def _known_objects(space: Workspace, guide: Opened, known: Sequence[Entry]) -> tuple[list[str | None], np.ndarray]:
+    """Classes and embeddings of labelled objects. In an image that is out or empty, what the model sees stands in."""
     current, reader = space.store.labels.current("pool"), space.reader
     labels = {entry.image: current[entry.id] for entry in known if entry.id in current}
-    views = [view for entry in known for view in looks_at(space, guide.model, entry)]
+    views = [view for entry in known for view in looks_at(space, guide.model, entry.image)]
     reader.prepare(views, "Encoding labelled images")
     # What the model sees in a labelled image is settled too: a false alarm there needs no second label.
-    seen = (np.asarray(auto.strongest(found).embeddings) for found in _sightings(space, guide, views))
-    true = labelled([view for view in views if view.image in labels], labels, reader, space.settings.task)
-    return np.concatenate([np.zeros((0, reader.depth), np.float32), *seen, *true])
-
-
-def _class_scores(space: Workspace, classes: Sequence[str]) -> np.ndarray:
-    last = space.store.rounds.last()
-    scores = ((last and space.store.rounds.score(last.id, "val")) or {}).get("per_class", {})
-    return np.array(
-        [headline(scores[name]) / 100 if scores.get(name, {}).get("measured") else np.nan for name in classes]
-    )
+    seen = [np.asarray(auto.strongest(found).embeddings) for found in _sightings(space, guide, views)]
+    true = list(labelled([view for view in views if view.image in labels], labels, reader, space.settings.task))
+    names = [*[None] * sum(map(len, seen)), *(name for own, _ in true for name in own)]
+    return names, np.concatenate([np.zeros((0, reader.depth), np.float32), *seen, *(rows for _, rows in true)])

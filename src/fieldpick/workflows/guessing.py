@@ -50,7 +50,7 @@ def as_labels(
     space: Workspace, model: Model, image: ImageRef, found: Detections, notes: Sequence[Attributes], *, polygons: bool
 ) -> ImageLabels:
     shapes: list[tuple[Shape, ...]]
-    if space.settings.task == "boxes":
+    if "boxes" in (space.settings.task, model.task):
         boxes = found.boxes.clip(0, (image.width, image.height) * 2).astype(float).round(2).tolist()
         shapes = [(Box(*box),) * (box[0] < box[2] and box[1] < box[3]) for box in boxes]
     else:

@@ -25,7 +25,7 @@ def is_kind(source: object) -> bool:
 def adopt(space: Workspace, source: object, rename: Mapping[str, str], needs: str) -> Opened | None:
     """The user's model: `source`, which is remembered, or else the one named earlier. A kind ends its use."""
     if is_kind(source):
-        fitting_kind(space, str(source))
+        fitting_kind(space.settings.task, str(source))
         _forget(space)
         return None
     if source is None:

@@ -9,6 +9,7 @@ from fieldpick.errors import InputError
 from fieldpick.labels import Box, ImageLabels
 from fieldpick.labels.compare import same_labels
 from fieldpick.labels.moving import patches
+from fieldpick.labels.restoring import restored
 from fieldpick.store.labels import reading_digest
 from fieldpick.workflows import classes
 from fieldpick.workflows.workspace import Workspace
@@ -25,6 +26,7 @@ class Arrival:
     labels: ImageLabels
     weak: bool = False  # it may never have been looked at, so it gives way to any other file's labels
     insists: bool = False  # it counts even if it repeats an older version
+    audited: ImageLabels | None = None  # the stored labels as they were sent out for a second look
 
 
 def source_of(space: Workspace, file: Path) -> str:
@@ -88,8 +90,11 @@ def _save(space: Workspace, one: Arrival, old: list[str]) -> bool:
         return False
     stored.mark_read(one.source, one.image_id, digest)
     labels = patches(one.labels) if one.labels.class_map and space.settings.task != "semantic" else one.labels
+    history = stored.history(one.image_id) if before is None or one.audited else []
+    if one.audited and history:
+        labels = restored(labels, one.audited, history[-1].renamed(stored.aliases()))
+        history = [history[-1].renamed(stored.aliases())] if before else history
     # A moved or copied old file must not undo the corrections made since.
-    history = stored.history(one.image_id) if before is None else []
     same = [
         same_labels(labels, other) and (labels.tags, labels.strokes) == (other.tags, other.strokes) for other in history
     ]

@@ -1,7 +1,7 @@
 """`pick`: choosing the images of a batch."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import cycle
 from pathlib import PurePosixPath
@@ -15,13 +15,15 @@ from fieldpick.formats import Holds
 from fieldpick.formats.registry import FORMATS
 from fieldpick.labels import CONFIDENT, ImageLabels
 from fieldpick.options import Uncertainty
-from fieldpick.picking import Evidence, Pick, chance
-from fieldpick.picking.registry import STRATEGIES
+from fieldpick.picking import Evidence, Pick, Strategy, chance
+from fieldpick.picking.registry import SIMULATED, STRATEGIES
 from fieldpick.results import Batch
 from fieldpick.store.batches import Item
 from fieldpick.store.images import Entry
 from fieldpick.workflows import sending, splits
+from fieldpick.workflows.examples import Example, ranked
 from fieldpick.workflows.groups import first_unalike
+from fieldpick.workflows.offering import Truth, offer
 from fieldpick.workflows.selection import selected
 from fieldpick.workflows.workspace import BEATEN, BROUGHT, Workspace
 from fieldpick.workflows.writing import safe_name
@@ -46,12 +48,17 @@ class Request:
     model: object = None  # a kind, or the user's own
     rename: Mapping[str, str] = field(default_factory=dict)  # the classes of the user's model
     insist: bool = False  # on that model, even where the project's is better
+    like: Sequence[Example] = ()  # in place of a strategy
+    own: Strategy | None = None  # in place of the one that `strategy` names
+    truth: Truth | None = None  # in a simulation, for a strategy that may see it
+
+    @property
+    def rule(self) -> Strategy:
+        return self.own or SIMULATED[self.strategy]
 
     def check(self, space: Workspace) -> None:
         """Refuse now what would otherwise fail after minutes of work."""
-        if (task := space.settings.task) not in choose("strategy", self.strategy, STRATEGIES).tasks:
-            fitting = ", ".join(name for name, one in STRATEGIES.items() if task in one.tasks)
-            raise InputError(f"{self.strategy} needs objects, and this project is {task}. Choose from: {fitting}.")
+        check_task(self.strategy, choose("strategy", self.strategy, STRATEGIES), space.settings.task)
         choose("labelling tool", self.to, FORMATS)
         if self.count < 1:
             raise InputError(f"Cannot pick {self.count} images. Ask for 1 or more.")
@@ -59,10 +66,18 @@ class Request:
             self.labellers
         ):
             raise InputError("Labellers' names become folders: each must be its own, of up to 20 letters and digits.")
+        if self.like and (self.strategy != "auto" or self.split in splits.HELD_OUT):
+            raise InputError("--like chooses the images by itself. Leave --strategy and --split out.")
         if self.within:
             selected(space.store.images.all(), self.within)
         if self.url:
             sending.connect(self.to, self.url).check()
+
+
+def check_task(name: str, strategy: Strategy, task: str) -> None:
+    if task not in strategy.tasks:
+        fitting = ", ".join(other for other, one in STRATEGIES.items() if task in one.tasks)
+        raise InputError(f"{name} needs objects, and this project is {task}. Choose from: {fitting}.")
 
 
 def adopt(space: Workspace, request: Request) -> "Opened | None":
@@ -71,26 +86,42 @@ def adopt(space: Workspace, request: Request) -> "Opened | None":
         return None
     from fieldpick.workflows import guiding
 
-    return guiding.adopt(space, request.model, request.rename, STRATEGIES[request.strategy].needs)
+    return guiding.adopt(space, request.model, request.rename, request.rule.needs)
 
 
 def pick(space: Workspace, request: Request, brought: "Opened | None" = None) -> Batch:
     """`brought` is what `adopt` gave. A batch with no folder means that nothing is left to pick."""
-    store, notes, count, split = space.store, list[str](), request.count, request.split
-    batches = store.batches.all()
+    notes, batches = list[str](), space.store.batches.all()
     if stopped := next((one for one in batches if not one.written and one.waiting), None):
         return sending.send(space, stopped, ["This batch was picked by a command that was stopped."])
+    items, guide = select(space, request, brought, notes)
+    if not items:
+        return Batch(None, [], notes)
+    if len(items) < request.count:
+        notes.append(f"Only {len(items):,} images were left to pick.")
+    if waiting := sum(one.waiting for one in batches):
+        notes.append(
+            f"{waiting:,} images of earlier batches are still out. Label them any time, or run `fieldpick cancel`."
+        )
+    record(space, request, _prelabelled(space, items, guide, request.to))
+    return sending.send(space, space.store.batches.all()[-1], notes)
+
+
+def select(
+    space: Workspace, request: Request, brought: "Opened | None", notes: list[str]
+) -> tuple[list[Item], "Opened | None"]:
+    """The images of the next batch, still blank, and the model that had a say."""
+    store, count, split, batches = space.store, request.count, request.split, space.store.batches.all()
     guide = None if split in splits.HELD_OUT else _guide(space, request, brought, notes)
-    splits.settle_for_picking(
-        space, notes, look=bool(guide or store.rounds.last()) or STRATEGIES[request.strategy].needs == "candidates"
-    )
+    look = bool(guide or store.rounds.last()) or request.rule.needs in ("candidates", "embeddings")
+    splits.settle_for_picking(space, notes, look=look)
     rng, entries = np.random.default_rng([request.seed, len(batches)]), store.images.all()
     offered = [
         one for one in (selected(entries, request.within) if request.within else entries) if one.state == "unlabelled"
     ]
     pool = [] if split in splits.HELD_OUT else space.present([one for one in offered if one.split == "pool"], notes)
     # Val images from one folder alone would no longer be a fair draw.
-    no_val = split == "pool" or (request.within and not split)
+    no_val = split == "pool" or ((request.within or request.like) and not split)
     held = [] if no_val else space.present([one for one in offered if one.split == (split or "val")], notes)
     held_count = min(len(held), max(_val_wanted(space, count), count - len(pool)))
     done = [entry.fingerprint for entry in entries if entry.state in ("labelled", "out")]
@@ -99,15 +130,12 @@ def pick(space: Workspace, request: Request, brought: "Opened | None" = None) ->
         entry = held[one.image]
         reason = f"drawn at random for {entry.split}; no pre-labels, so that the score stays unbiased"
         items.append(Item(entry.id, entry.image.name, 0.0, reason, _blank(space, entry)))
-    if not items:
-        return Batch(None, [], notes)
-    if len(items) < count:
-        notes.append(f"Only {len(items):,} images were left to pick.")
-    if waiting := sum(one.waiting for one in batches):
-        notes.append(
-            f"{waiting:,} images of earlier batches are still out. Label them any time, or run `fieldpick cancel`."
-        )
+    return items, guide
 
+
+def record(space: Workspace, request: Request, items: Sequence[Item]) -> int:
+    """Put a batch in the store, and return its number."""
+    batches = space.store.batches.all()
     id, namer = batches[-1].id + 1 if batches else 1, Namer()
     while space.batch_folder(id).exists():  # from before the store was restored from a backup
         id += 1
@@ -115,17 +143,17 @@ def pick(space: Workspace, request: Request, brought: "Opened | None" = None) ->
         replace(
             item,
             stem=namer.distinct(PurePosixPath(safe_name(item.stem, flat=True))).stem,
-            sent=sending.as_sent(item.sent, FORMATS[request.to]),
+            sent=sending.as_sent(item.sent, FORMATS[request.to], whole=item.audit),
             labeller=labeller,
         )
         for item, labeller in zip(items, cycle(request.labellers or [""]))
     ]
-    store.batches.create(id, request.strategy, request.to, request.url, items)
-    return sending.send(space, store.batches.all()[-1], notes)
+    space.store.batches.create(id, "like" if request.like else request.strategy, request.to, request.url, items)
+    return id
 
 
 def _guide(space: Workspace, request: Request, brought: "Opened | None", notes: list[str]) -> "Opened | None":
-    needs = STRATEGIES[request.strategy].needs
+    needs = request.rule.needs
     if not (brought or space.store.rounds.last() or (needs != "nothing" and space.store.labels.predicted())):
         return None
     # Imported here, so that a first batch drawn at random needs neither torch nor weights.
@@ -166,28 +194,34 @@ def _from_pool(
     rng: np.random.Generator,
     notes: list[str],
 ) -> list[Item]:
-    strategy, evidence = STRATEGIES[request.strategy], Evidence(len(pool))
-    if strategy.needs == "candidates" or (guide and strategy.needs != "nothing"):
-        from fieldpick.workflows.evidence import gather
+    rule, count = request.rule, request.count
+    if request.like:
+        alike = ranked(space, pool, request.like, guide.model if guide else None)
+        picks = _unalike(lambda asked: alike[:asked], pool, count, done)
+    else:
+        pool, evidence = offer(space, pool, rule.needs, guide, request.uncertainty, request.truth, count, rng, notes)
+        picks = _unalike(lambda asked: rule.pick(evidence, asked, rng), pool, count, done)
+    entries = [pool[one.image] for one in picks]
+    return [
+        Item(entry.id, entry.image.name, one.score, one.reason, _blank(space, entry))
+        for one, entry in zip(picks, entries, strict=True)
+    ]
 
-        pool, evidence = gather(space, pool, strategy.needs, request.uncertainty, guide, request.count, rng, notes)
-    picks = _unalike(lambda asked: strategy.pick(evidence, asked, rng), pool, request.count, done)
-    entries, items = [pool[one.image] for one in picks], []
-    guesses: Iterable[ImageLabels] = (_blank(space, entry) for entry in entries)
+
+def _prelabelled(space: Workspace, items: Sequence[Item], guide: "Opened | None", tool: str) -> list[Item]:
+    """Held-out images stay blank."""
+    store, sent = space.store, dict[int, ImageLabels]()
+    pool = {entry.id: entry.image for entry in store.images.all(split="pool")}
+    ids = [item.image_id for item in items if item.image_id in pool]
     if guide:
         from fieldpick.workflows.guessing import predictions
 
-        exact = space.settings.task == "semantic" and Holds.CLASS_MAPS in FORMATS[request.to].holds
-        guesses = predictions(space, guide.model, [entry.image for entry in entries], CONFIDENT, polygons=not exact)
-    store = space.store
+        exact = space.settings.task == "semantic" and Holds.CLASS_MAPS in FORMATS[tool].holds
+        guesses = predictions(space, guide.model, [pool[id] for id in ids], CONFIDENT, polygons=not exact)
+        sent = dict(zip(ids, space.progress.track(guesses, "Pre-labelling", len(ids)), strict=True))
     added = {} if space.lent or store.fact(BROUGHT) else store.labels.predicted(store.fact(BEATEN) or 0)
-    for one, entry, guess in zip(
-        picks, entries, space.progress.track(guesses, "Pre-labelling", len(picks)), strict=True
-    ):
-        if imported := entry.id in added and space.store.labels.prediction(entry.id):
-            guess = replace(
-                imported,
-                objects=tuple(thing for thing in imported.objects if thing.score is None or thing.score >= CONFIDENT),
-            )
-        items.append(Item(entry.id, entry.image.name, one.score, one.reason, guess))
-    return items
+    for id in ids:
+        if imported := id in added and store.labels.prediction(id):
+            sure = tuple(one for one in imported.objects if one.score is None or one.score >= CONFIDENT)
+            sent[id] = replace(imported, objects=sure)
+    return [replace(item, sent=sent.get(item.image_id, item.sent)) for item in items]

@@ -1,43 +1,36 @@
-"""The loop on a labelled set, with its stored labels in place of a person."""
+"""The loop on a labelled pool, with its stored labels in place of a person."""
 
-import time
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
-from fieldpick.images import Inspection
-from fieldpick.results import Evaluation, PixelEvaluation
+from fieldpick.images import ImageRef, Inspection
+from fieldpick.labels import ImageLabels
+from fieldpick.store.images import Entry
 from fieldpick.workflows.classes import declare
-from fieldpick.workflows.evaluating import evaluate
-from fieldpick.workflows.opening import open_model
-from fieldpick.workflows.picking import Request, pick
-from fieldpick.workflows.training import Course, train
+from fieldpick.workflows.picking import Request, record, select
 from fieldpick.workflows.workspace import Workspace
 
 
-def replay(
-    source: Workspace, space: Workspace, held_out: str, strategy: str, sizes: Sequence[int], minutes: float, seed: int
-) -> Iterator[Evaluation | PixelEvaluation | None]:
-    """Grow the empty project `space` to each size, scoring on the source's `held_out` split.
-
-    No label is spent on validation. The score is None while no picked image holds an object.
-    """
-    store, truth = space.store, source.store.labels.current()
-    space.reader = source.reader  # one cache serves every strategy
-    declare(store, source.store.labels.classes(), {})
-    hidden = {}
+def stock(space: Workspace, entries: Sequence[Entry], split: str, classes: Sequence[str]) -> list[int]:
+    """Put another project's images into `space`, without their labels. Returns their ids here."""
+    store, ids = space.store, []
     with store.atomic():
-        for entry in source.store.images.all(state="labelled"):
-            if entry.split in ("pool", held_out):
-                id, _ = store.images.note(Inspection(entry.image, 1, entry.fingerprint))
-                store.images.set_split(id, "pool" if entry.split == "pool" else "test", "user")
-                if entry.split == "pool":
-                    hidden[id] = truth[entry.id]
-                else:
-                    store.labels.save(id, truth[entry.id], "replay")
-    for before, size in zip([0, *sizes], sizes, strict=False):
-        pick(space, Request(size - before, strategy, split="pool", seed=seed))
-        with store.atomic():
-            for entry in store.images.all(state="out"):
-                store.labels.save(entry.id, hidden[entry.id], "replay")
-        if store.has_new_labels():
-            train(space, Course("field", minutes, seed), time.monotonic())
-        yield evaluate(space, "test", open_model(space)) if store.rounds.last() else None
+        declare(store, classes, {})
+        for entry in entries:
+            ids.append(store.images.note(Inspection(entry.image, 1, entry.fingerprint, entry.taken))[0])
+            store.images.set_split(ids[-1], split, "user")
+    return ids
+
+
+def label(space: Workspace, request: Request, hidden: Mapping[ImageRef, ImageLabels]) -> None:
+    """Pick as `next` does, and only then give those images their labels. None is spent on validation."""
+    store, request = space.store, replace(request, split="pool")
+    if request.rule.needs == "truth":
+        truth = {image: Counter(one.label for one in labels.targets) for image, labels in hidden.items()}
+        request = replace(request, truth=truth)
+    items, _ = select(space, request, None, [])
+    with store.atomic():
+        store.batches.mark_written(record(space, request, items))
+        for entry in store.images.all(state="out"):
+            store.labels.save(entry.id, hidden[entry.image], "replay")

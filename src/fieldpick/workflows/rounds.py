@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from fieldpick.errors import InputError
 from fieldpick.options import Recipe
 from fieldpick.results import Batch
+from fieldpick.workflows.advice import landmarks
 from fieldpick.workflows.collecting import collect
 from fieldpick.workflows.picking import Request, adopt, pick
 from fieldpick.workflows.workspace import WANTED, Workspace
@@ -52,6 +54,10 @@ def one_round(
     if store.labels.has_objects("val"):
         try:
             evaluation = evaluate(space, "val", open_model(space))
+            for one in landmarks(store):  # the forecast needs a few rounds on the same val labels
+                if not store.rounds.score(one.id, "val", store.labels.signature("val")):
+                    with suppress(InputError):
+                        evaluate(space, "val", open_model(space, space.model_file(one.id)))
         except InputError as error:  # the batch does not depend on it
             notes.append(str(error))
     batch = pick(space, request, brought)

@@ -45,10 +45,10 @@ def title(space: Workspace, batch: Sending, labeller: str) -> str:
     return f"fieldpick {space.store.fact('key')}-{batch.id:03} {labeller}".strip()
 
 
-def as_sent(labels: ImageLabels, format: Format) -> ImageLabels:
-    """Pre-labels in shapes that the tool takes, and will not alter by itself."""
+def as_sent(labels: ImageLabels, format: Format, *, whole: bool = False) -> ImageLabels:
+    """Pre-labels in shapes that the tool takes, and will not alter by itself. With `whole`, no part is dropped."""
     # One polygon is easier to mend than a brush mask.
-    if Holds.PARTS not in format.holds and Holds.POLYGONS in format.holds:
+    if not whole and Holds.PARTS not in format.holds and Holds.POLYGONS in format.holds:
         objects = (
             replace(one, parts=one.parts[:1]) if isinstance(one.parts[0], Polygon) else one for one in labels.objects
         )

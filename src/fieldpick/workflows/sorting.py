@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import astuple, replace
+from dataclasses import replace
 from enum import Enum
 from functools import cached_property
 
@@ -99,7 +99,7 @@ class Sorting:
     def _on_windows(self, find: Find, labels: ImageLabels, pieces: Pieces) -> Iterator[tuple[int, ImageLabels]]:
         """Only windows that hold an object: nobody may have looked at the rest."""
         boxes, source = (
-            np.reshape([astuple(bounds(*one.parts)) for one in labels.objects], (-1, 4)),
+            np.reshape([bounds(*one.parts).edges for one in labels.objects], (-1, 4)),
             source_of(self._space, find.file),
         )
         for id, one in pieces:

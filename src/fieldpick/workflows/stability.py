@@ -26,7 +26,7 @@ def stability(space: Workspace, count: int, model: object, settings: Uncertainty
     check_passes(opened.model, opened.name, measure)
     entries = space.store.images.all(split="pool", state="unlabelled") or space.store.images.all(split="val")
     drawn = np.random.default_rng(seed).permutation(len(entries))[:count]
-    looks = [looks_at(space, opened.model, one) for one in space.present([entries[row] for row in drawn], notes)]
+    looks = [looks_at(space, opened.model, one.image) for one in space.present([entries[row] for row in drawn], notes)]
     torch.manual_seed(seed)
     rows = []
     with space.progress.task("Passes", len(looks) * (sum(_COUNTS) + _REFERENCE)) as reach:

@@ -26,12 +26,18 @@ class Choice(NamedTuple):
     lent: Stored | None  # the other project's model
 
 
-def fitting_kind(space: Workspace, name: str) -> Kind:
-    kind, task = choose("kind of model", name, MODELS), space.settings.task
+def fitting_kind(task: str, name: str) -> Kind:
+    kind = choose("kind of model", name, MODELS)
     if task not in kind.tasks:
         fitting = " or ".join(other for other, one in MODELS.items() if task in one.tasks)
         raise InputError(f"{name} is for {' and '.join(kind.tasks)}, and this project is {task}. Use {fitting}.")
     return kind
+
+
+def check_recipe(name: str, kind: Kind, recipe: Recipe) -> None:
+    if spare := [option for option in recipe.given if option not in kind.takes]:
+        raise InputError(f"{name} has no --{spare[0]}. It takes: {', '.join(f'--{one}' for one in kind.takes)}.")
+    kind.check(recipe)
 
 
 def checked(space: Workspace, name: str | None, recipe: Recipe, start_from: Path | None) -> Choice:
@@ -40,16 +46,14 @@ def checked(space: Workspace, name: str | None, recipe: Recipe, start_from: Path
     wanted = (not (last or lent) and space.store.fact(WANTED)) or {"kind": "field", "recipe": {}}
     name = name or (lent.kind if lent else last.model if last else str(wanted["kind"]))
     kind, recipe = (
-        fitting_kind(space, name),
+        fitting_kind(space.settings.task, name),
         Recipe(**(wanted["recipe"] if name == wanted["kind"] else {}) | recipe.given),
     )
-    if spare := [option for option in recipe.given if option not in kind.takes]:
-        raise InputError(f"{name} has no --{spare[0]}. It takes: {', '.join(f'--{one}' for one in kind.takes)}.")
     if lent and lent.kind != name:
         raise InputError(f"{lent.path}: a {lent.kind} model, which {name} cannot start from. Leave --model out.")
     if lent and not _continues(lent, recipe):
         raise InputError(f"{lent.path}: it has its backbone and weights already. Leave those options out.")
-    kind.check(recipe)
+    check_recipe(name, kind, recipe)
     return Choice(name, recipe, lent)
 
 

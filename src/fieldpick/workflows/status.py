@@ -4,6 +4,7 @@ from pathlib import Path
 
 from fieldpick.results import Status
 from fieldpick.store.images import STATES
+from fieldpick.workflows.advice import forecast
 from fieldpick.workflows.workspace import BROUGHT, Workspace
 
 
@@ -16,11 +17,13 @@ def status(space: Workspace) -> Status:
     batches = {str(space.batch_folder(one.id)): one.waiting for one in store.batches.all() if one.waiting}
     last = store.rounds.last()
     score = (last and store.rounds.score(last.id, "val")) or {}
-    untrained = store.has_new_labels()
+    untrained, outlook = store.has_new_labels(), forecast(store)
     if not splits:
         step = "add PATH", "Add a folder of images."
-    elif images["out"]:
+    elif batches:
         step = "next 20", f"First label the images in batches/{Path(next(iter(batches))).name}."
+    elif outlook and outlook.stop and not untrained:
+        step = "predict PATH --out DEST", "The model has about all that labels can give it."
     elif splits.get("pool", {}).get("unlabelled"):
         step = ("next 20", "There are new labels to learn from.") if untrained else ("pick 20", "Pick images to label.")
     elif untrained:
@@ -39,4 +42,5 @@ def status(space: Workspace) -> Status:
         advice=step[1],
         leaks=store.fact("leaks") or [],
         brought=(store.fact(BROUGHT) or {}).get("source"),
+        forecast=outlook,
     )

@@ -1,4 +1,4 @@
-"""`train`: one round's model, within the time given."""
+"""`train`: one round's model, within the time or the steps given."""
 
 import time
 from collections.abc import Sequence
@@ -12,16 +12,15 @@ from fieldpick.errors import InputError
 from fieldpick.images.views import View, tiles
 from fieldpick.models import Order
 from fieldpick.models.inheriting import inherit
-from fieldpick.models.lesson import enriched, plain_lesson
+from fieldpick.models.lesson import plain_lesson
 from fieldpick.models.registry import MODELS, save_model
 from fieldpick.models.training import fit
 from fieldpick.options import Recipe
 from fieldpick.results import Training
 from fieldpick.workflows import splits, starting
+from fieldpick.workflows.schedule import Clock, Steps
 from fieldpick.workflows.workspace import Workspace
 
-_VIEWS_SHARE = 0.25  # of the time, for encoding turned and recoloured views
-_SAVE_EVERY = 30.0
 _FEWEST_STEPS = 40
 
 
@@ -32,6 +31,9 @@ class Course:
     seed: int = 0
     recipe: Recipe = field(default_factory=Recipe)
     start_from: Path | None = None
+    steps: int | None = None  # in place of minutes, so that the same seed gives the same model
+    plain: bool = False  # on the labelled images as they are, without turned and recoloured views
+    afresh: bool = False  # without the last round's weights
 
 
 def train(space: Workspace, course: Course, started: float) -> Training:
@@ -53,7 +55,8 @@ def train(space: Workspace, course: Course, started: float) -> Training:
     job |= course.recipe.given | ({"start_from": str(lent.path)} if lent else {})
     unfinished = space.root / "models" / "unfinished.safetensors"
     learnt = [image.digest for image, _ in examples]
-    origin = starting.origin(space, unfinished, job, choice, notes)
+    anew = starting.Origin(None, choice.recipe, 0, set())
+    origin = anew if course.afresh else starting.origin(space, unfinished, job, choice, notes)
     before, passed = origin.model, origin.passed
     if passed:
         space.progress.say(f"Carrying on from {passed:.0%}, where the last training stopped.")
@@ -70,31 +73,18 @@ def train(space: Workspace, course: Course, started: float) -> Training:
     about = {"encoder": reader.encoder.digest, "learnt": learnt, "job": job}
     about |= {"recipe": origin.recipe.given, "inherited": sorted(origin.seen.difference(learnt))}
 
-    with space.progress.task("Training", seconds) as reach:
-        lesson = plain_lesson(views, dict(examples), task)
-        if kind.encoded:
-            lesson = enriched(lesson, reader, seconds * _VIEWS_SHARE, lambda: reach(time.monotonic() - start))
-        first = saved = time.monotonic()
+    def save(share: float) -> None:
+        save_model(unfinished, name, model, {**about, "passed": min(share, 0.99)})
 
-        def share() -> float:
-            return passed + (1 - passed) * (time.monotonic() - first) / max(start + seconds - first, 1e-3)
-
-        def save() -> None:
-            nonlocal saved
-            saved = time.monotonic()
-            save_model(unfinished, name, model, {**about, "passed": min(share(), 0.99)})
-
-        def reached(steps: int) -> float:
-            reach(time.monotonic() - start)
-            if time.monotonic() - saved > _SAVE_EVERY:
-                save()
-            return share() if steps else passed
-
-        losses = model.losses(lesson, reader, np.random.default_rng([seed, len(examples)]))
+    with space.progress.task("Training", course.steps or seconds) as reach:
+        schedule = Steps(course.steps, reach) if course.steps else Clock(start, seconds, passed, reach, save)
+        lesson, rng = plain_lesson(views, dict(examples), task), np.random.default_rng([seed, len(examples)])
+        if kind.encoded and not course.plain:
+            lesson = schedule.enrich(lesson, reader)
         try:
-            steps = fit(model.network, losses, model.pace, reached)
+            steps = fit(model.network, model.losses(lesson, reader, rng), model.pace, schedule.reached)
         except KeyboardInterrupt:
-            save()
+            schedule.keep()
             raise
 
     if steps < _FEWEST_STEPS:

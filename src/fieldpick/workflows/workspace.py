@@ -25,11 +25,16 @@ WANTED = "wanted model"  # the `kind` and `recipe` that `next` was given before 
 
 
 class Workspace:
-    def __init__(self, root: Path, progress: Progress) -> None:
-        self.root, self.progress = root, progress
+    def __init__(self, root: Path, progress: Progress, cache: Path | None = None) -> None:
+        self.root, self.progress, self.cache = root, progress, cache or root / "cache"
         self.settings = Settings.read(root / PROJECT_FILE)
         self.store = Store(root)
         self.lent: tuple[object, Mapping[str, str]] | None = None  # a Python object in its place, and its --map
+
+    @property
+    def encoder_source(self) -> str:
+        folder = self.root / Path(self.settings.encoder).expanduser()
+        return str(folder) if folder.is_dir() else self.settings.encoder
 
     @cached_property
     def reader(self) -> "FeatureReader":
@@ -37,10 +42,9 @@ class Workspace:
         from fieldpick.features.reader import FeatureReader
         from fieldpick.hardware import choose_hardware
 
-        folder = self.root / Path(self.settings.encoder).expanduser()
         hardware = choose_hardware(self.settings.device, self.settings.precision)
-        encoder = Encoder(str(folder) if folder.is_dir() else self.settings.encoder, hardware)
-        return FeatureReader(encoder, self.root / "cache", int(self.settings.cache_gb * 1e9), self.progress)
+        encoder = Encoder(self.encoder_source, hardware)
+        return FeatureReader(encoder, self.cache, int(self.settings.cache_gb * 1e9), self.progress)
 
     def batch_folder(self, id: int) -> Path:
         return self.root / "batches" / f"{id:03}"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
-from torchvision.ops import batched_nms
+from torchvision.ops import batched_nms, box_iou
 
 from fieldpick.images.views import TILE, View, warp
 from fieldpick.labels.detections import Detections
@@ -17,6 +17,7 @@ _FAINTEST = 0.02
 _OBJECTS_PER_TILE = 100
 _BOX_NMS = 0.6
 _MASK_NMS = 0.5
+_VOTERS, _VOTE_REACH, _VOTE_WIDTH = 3, 0.3, 0.05  # cells for each box; the least IoU, and how fast a vote fades
 
 
 class Proposals(NamedTuple):
@@ -46,6 +47,19 @@ def propose(
     boxes = class_boxes(outputs[cells[rows]], labels, places[rows])
     kept = batched_nms(boxes, scores[rows, labels], labels, _BOX_NMS if nms is None else nms)[:most]
     return Proposals(cells[rows[kept]], labels[kept], presence[rows[kept]], chances[rows[kept]], boxes[kept])
+
+
+def agreed(found: Proposals, outputs: Tensor, view: View) -> Proposals:
+    """Each box moved to the weighted mean of the boxes that other cells give for the same object."""
+    presence, cells = object_logits(outputs).sigmoid().topk(min(max(300, _VOTERS * len(found.cells)), len(outputs)))
+    places, boxes = anchors(view.rows, view.columns, outputs.device)[cells], found.boxes.clone()
+    for label in found.labels.unique():
+        offered = class_boxes(outputs[cells], label.expand(len(cells)), places)
+        for rows in (found.labels == label).nonzero()[:, 0].split(256):
+            overlap = box_iou(boxes[rows], offered)
+            votes = (-((1 - overlap) ** 2) / _VOTE_WIDTH).exp() * presence * (overlap > _VOTE_REACH)
+            boxes[rows] = (votes @ offered + 1e-6 * boxes[rows]) / (votes.sum(1, keepdim=True) + 1e-6)
+    return found._replace(boxes=boxes)
 
 
 def to_image(boxes: Tensor, view: View) -> np.ndarray:

@@ -14,9 +14,9 @@ from fieldpick.labels.raster import Cutout
 _CELLS_PER_BATCH = 6_400
 
 
-def batched(views: Sequence[View], reader: Reader) -> Iterator[tuple[list[View], list[Features]]]:
+def batched(views: Sequence[View], reader: Reader, colours: bool = True) -> Iterator[tuple[list[View], list[Features]]]:
     """The views in order, a few of one size at a time."""
-    stream = reader.read(views)
+    stream = reader.read(views, colours=colours)
     for (rows, columns), run in groupby(views, key=lambda view: (view.rows, view.columns)):
         alike, size = list(run), max(1, _CELLS_PER_BATCH // (rows * columns))
         for start in range(0, len(alike), size):

@@ -1,5 +1,6 @@
-"""The `field` model is one of two, by the task."""
+"""The `field` model is one of two, by the task. `lite` is its box head alone."""
 
+from functools import partial
 from typing import Any
 
 from fieldpick.hardware import Hardware
@@ -17,4 +18,5 @@ def _restore(description: dict[str, Any], hardware: Hardware) -> Trainable:
     return model.FieldModel(model.Design(**description), hardware)
 
 
+LITE = Kind(partial(model.FieldModel.create, lite=True), _restore, ("boxes",), encoded=True, takes=("dropout",))
 KIND = Kind(_create, _restore, ("instance", "boxes", "semantic"), encoded=True, takes=("dropout",))

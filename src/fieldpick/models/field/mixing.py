@@ -16,11 +16,15 @@ _STRONGEST_GHOST = 0.35
 
 def mixed(samples: Sequence[Sample], turning: Turning, rng: np.random.Generator) -> list[Sample]:
     """Mirrored, with objects pasted from the next sample, and that one faintly over it. Masks do not survive."""
-    batch = [_mirrored(one, some_axes(turning, rng)) for one in samples]
+    batch = mirrored(samples, turning, rng)
     pairs = zip(batch, [*batch[1:], batch[0]], strict=True)
     batch = [_pasted(one, other, rng) if rng.random() < _PASTE_CHANCE else one for one, other in pairs]
     pairs = zip(batch, [*batch[1:], batch[0]], strict=True)
     return [_haunted(one, other.features, rng.uniform(0, _STRONGEST_GHOST)) for one, other in pairs]
+
+
+def mirrored(samples: Sequence[Sample], turning: Turning, rng: np.random.Generator) -> list[Sample]:
+    return [_mirrored(one, some_axes(turning, rng)) for one in samples]
 
 
 def _mirrored(sample: Sample, axes: tuple[int, ...]) -> Sample:

@@ -16,7 +16,7 @@ from fieldpick.labels.detections import Detections
 from fieldpick.labels.raster import Cutout, image_rle, mask_iou
 from fieldpick.models import Example, Lesson, Order, Pace
 from fieldpick.models.field import practice, scale
-from fieldpick.models.field.decoding import Proposals, paste, propose, to_image, without_repeats
+from fieldpick.models.field.decoding import Proposals, agreed, paste, propose, to_image, without_repeats
 from fieldpick.models.field.feeding import batched
 from fieldpick.models.field.network import (
     BY_CLASS,
@@ -32,6 +32,7 @@ from fieldpick.models.field.runner import Runner
 
 _MASKS_PER_BATCH = 32
 _VOTERS = 6
+_BRIEF_OBJECTS, _BRIEF_FAINTEST = 40, 0.05
 _FIT = 0.6  # the mask head's say in an object's certainty, against the detector's
 _NAMING = 0.6  # a doubt about the class counts for less than a doubt about the object
 
@@ -44,6 +45,7 @@ class Design:
     may_share: list[list[bool]]  # (classes, classes) whether the labels put the two on the same pixels
     task: str = "instance"
     dropout: float = 0.1  # in stochastic passes
+    lite: bool = False
 
 
 class _Look(NamedTuple):
@@ -60,17 +62,19 @@ class FieldModel:
 
     def __init__(self, design: Design, hardware: Hardware) -> None:
         self.design, self.classes, self.task = design, tuple(design.classes), design.task
-        self._runner = Runner(Network(design.depth, len(design.classes), design.task == "instance"), hardware)
-        self.pace = Pace(1e-2, orthogonal=True, decay=0.25 if design.task == "boxes" else 0.05)
+        network = Network(design.depth, len(design.classes), design.task == "instance", design.lite)
+        self._runner = Runner(network, hardware)
+        self.pace = Pace(5e-3 if design.lite else 1e-2, orthogonal=True, decay=0.25 if design.task == "boxes" else 0.05)
         self._votes: dict[tuple[int, ...], dict[ImageRef, list[float]]] = {}
         self.network: nn.Module = self._runner.network
 
     @classmethod
-    def create(cls, order: Order) -> Self:
-        spans = scale.choose_spans(order.examples, dict(order.before.design.spans if order.before else ()), order.task)
+    def create(cls, order: Order, lite: bool = False) -> Self:
+        before = dict(order.before.design.spans if order.before else ())
+        spans = scale.choose_spans(order.examples, before, "lite" if lite else order.task)
         sharing = _sharing(order.classes, order.examples)
         design = Design(
-            list(order.classes), order.depth, list(spans.items()), sharing, order.task, **order.recipe.given
+            list(order.classes), order.depth, list(spans.items()), sharing, order.task, lite=lite, **order.recipe.given
         )
         return cls(design, order.hardware)
 
@@ -91,7 +95,7 @@ class FieldModel:
     ) -> Iterator[Detections]:
         for look in self._looks(views, reader):
             if brief:
-                found = self._with_embeddings(look)
+                found = self._likeliest(look)
             else:
                 found = self._with_masks(look, min_score) if self.task == "instance" else self._boxes(look)
             yield found.where(found.scores >= min_score)
@@ -112,7 +116,7 @@ class FieldModel:
         return practice.losses(self._runner, self.classes, lesson, reader, rng)
 
     def _looks(self, views: Sequence[View], reader: Reader) -> Iterator[_Look]:
-        for batch, looks in batched(views, reader):
+        for batch, looks in batched(views, reader, colours=not self.design.lite):
             with torch.inference_mode():
                 maps, outputs = self._runner.detect(looks)
             for row, view in enumerate(batch):
@@ -120,15 +124,14 @@ class FieldModel:
 
     @torch.inference_mode()
     def _boxes(self, look: _Look) -> Detections:
-        found = propose(look.outputs, look.maps.votes, look.view)
+        found = agreed(propose(look.outputs, look.maps.votes, look.view), look.outputs, look.view)
         detections = self._detections(found, found.presence, look.view)
         return detections.where(np.argsort(-detections.scores, kind="stable"))
 
     @torch.inference_mode()
-    def _with_embeddings(self, look: _Look) -> Detections:
-        found = propose(look.outputs, look.maps.votes, look.view, most=12)
-        embeddings = look.features.pooled(found.boxes.cpu().numpy())
-        return replace(self._detections(found, found.presence, look.view), embeddings=embeddings)
+    def _likeliest(self, look: _Look) -> Detections:
+        found = propose(look.outputs, look.maps.votes, look.view, _BRIEF_FAINTEST, most=_BRIEF_OBJECTS)
+        return self._detections(found, found.presence, look.view)
 
     @torch.inference_mode()
     def _with_masks(self, look: _Look, min_score: float) -> Detections:
@@ -149,16 +152,20 @@ class FieldModel:
         found = propose(look.outputs, maps.votes, view, min_score / 3, nms=nms)
         if masked:
             _, hidden, fit = map(torch.cat, zip(*self._segments(look, found), strict=True))
-        places = anchors(view.rows, view.columns, self._runner.device)[found.cells]
-        cells, results = maps.cells[:, found.cells].expand(count, -1, -1), []
-        for outputs in self._runner.network.detector.outputs(cells, dropout):
-            presence = object_logits(outputs).sigmoid()
-            chances = class_logits(outputs, places, maps.votes, found.cells * 0).sigmoid()
-            again = found._replace(chances=chances, boxes=class_boxes(outputs, found.labels, places))
-            detections = self._detections(again, _judged(presence, fit) if masked else presence, view)
-            sure = detections.scores >= min_score
-            rows, detections = torch.from_numpy(sure).to(cells.device), detections.where(sure)
+        cells, labels = found.cells.repeat(count), found.labels.repeat(count)
+        places = anchors(view.rows, view.columns, self._runner.device)[cells]
+        outputs = self._runner.network.detector.outputs(maps.cells[0, cells], dropout)
+        presence, chances = (
+            object_logits(outputs).sigmoid(),
+            class_logits(outputs, places, maps.votes, cells * 0).sigmoid(),
+        )
+        again = Proposals(cells, labels, presence, chances, class_boxes(outputs, labels, places))
+        every, results = self._detections(again, _judged(presence, fit.repeat(count)) if masked else presence, view), []
+        for turn in np.arange(len(every)).reshape(count, -1):
+            sure = every.scores[turn] >= min_score
+            detections = every.where(turn[sure])
             if masked:
+                rows = torch.from_numpy(sure).to(cells.device)
                 masks = self._pasted(hidden[rows], found.boxes[rows], view, dropout) if sure.any() else []
                 detections = replace(detections, masks=tuple(masks))
             results.append(detections)

@@ -1,6 +1,7 @@
 """The layers of the `field` model. Lengths are view pixels; maps are channels-last."""
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ STRIDES = (8, 16, 32)
 MASK = 56  # pixels along the side of an object's mask
 _GRID = MASK // 4
 _FINE, _WIDE = 64, 128
-_TOKEN_DROPOUT = 0.25
+_TOKEN_DROPOUT, _LITE_DROPOUT = 0.25, 0.2
 _MARGIN = 1.2
 _VOTE = 0.3
 BY_CLASS = {
@@ -43,6 +44,49 @@ class Detector(nn.Module):
 
     def __init__(self, depth: int, classes: int) -> None:
         super().__init__()
+        self.voter = nn.Linear(depth, classes, bias=False)
+        nn.init.zeros_(self.voter.weight)
+        # Five rows for any object (its logit and box), then five for each class (its logit and change to that box).
+        self.predictor = nn.Linear(_FINE, 5 + 5 * classes)
+        nn.init.normal_(self.predictor.weight, std=0.005)
+        nn.init.zeros_(self.predictor.bias)
+        nn.init.constant_(self.predictor.bias[5::5], -math.log(classes))
+        nn.init.constant_(self.predictor.bias[:1], -5.0)
+
+    def outputs(self, cells: Tensor, dropout: float = 0) -> Tensor:
+        """(..., 5 + 5 * classes) in full precision, which small boxes need."""
+        with torch.autocast(cells.device.type, enabled=False):
+            return self.predictor(functional.dropout(cells.float(), dropout))
+
+    def _maps(self, tokens: Tensor, levels: Sequence[Tensor], fine: Tensor, coarse: Tensor) -> Maps:
+        cells = torch.cat([level.permute(0, 2, 3, 1).flatten(1, 2) for level in levels], 1)
+        return Maps(cells, fine, coarse, self.voter(tokens.permute(0, 2, 3, 1)).permute(0, 3, 1, 2) * _VOTE)
+
+
+class LiteDetector(Detector):
+    """On the encoder's features alone, at half the width."""
+
+    def __init__(self, depth: int, classes: int) -> None:
+        super().__init__(depth, classes)
+        self.tokens, self.mix, self.down = layer(depth, _FINE, 1), layer(_FINE, _FINE), layer(_FINE, _FINE, 3, 2)
+        self.context = nn.ModuleList(layer(_FINE, _FINE) for _ in range(2))
+        self.up = doubling(_FINE, _FINE)
+        self.towers = nn.ModuleList([layer(_FINE, _FINE), layer(_FINE, _FINE, 1)])
+
+    def forward(self, tokens: Tensor) -> Maps:
+        if self.training:
+            tokens = channel_dropout(tokens, _LITE_DROPOUT)
+        middle = self.tokens(tokens)
+        middle, top = _in_context(middle + self.mix(middle), self.down, self.context)
+        fine = self.up(middle).relu()
+        return self._maps(tokens, (fine, self.towers[0](middle), self.towers[1](top)), fine, middle)
+
+
+class FullDetector(Detector):
+    """A stem over the pixels adds the detail that the encoder's features lack."""
+
+    def __init__(self, depth: int, classes: int) -> None:
+        super().__init__(depth, classes)
         self.stem = nn.Sequential(layer(3, 32, 4, 4), layer(32, _FINE, 3, 2))
         self.stem_down = layer(_FINE, _WIDE, 2, 2)
         self.tokens = layer(depth, _WIDE, 1)
@@ -54,36 +98,25 @@ class Detector(nn.Module):
         self.fine = nn.ModuleList(layer(_FINE, _FINE) for _ in range(2))
         self.towers = nn.ModuleList(layer(_WIDE, _FINE, 1) for _ in range(2))
         self.for_masks = nn.Conv2d(_WIDE, _FINE, 1)
-        self.voter = nn.Linear(depth, classes, bias=False)
-        nn.init.zeros_(self.voter.weight)
-        # Five rows for any object (its logit and box), then five for each class (its logit and change to that box).
-        self.predictor = nn.Linear(_FINE, 5 + 5 * classes)
-        nn.init.normal_(self.predictor.weight, std=0.005)
-        nn.init.zeros_(self.predictor.bias)
-        nn.init.constant_(self.predictor.bias[5::5], -math.log(classes))
-        nn.init.constant_(self.predictor.bias[:1], -5.0)
 
     def forward(self, tokens: Tensor, pixels: Tensor) -> Maps:
         if self.training:
             tokens = channel_dropout(tokens, _TOKEN_DROPOUT)
         detail, meaning = self.stem(pixels), self.tokens(tokens)
         middle = meaning + self.stem_down(detail)
-        middle = middle + self.mix(middle)
-        top = self.down(middle)
-        for widen in self.context:
-            top = top + widen(top)
-        middle = middle + functional.interpolate(top, scale_factor=2)[..., : middle.shape[2], : middle.shape[3]]
+        middle, top = _in_context(middle + self.mix(middle), self.down, self.context)
         middle = meaning + self.middle(middle)
         fine = self.fine[0](detail + self.up(middle))
         levels = self.fine[1](fine), self.towers[0](middle), self.towers[1](top)
-        cells = torch.cat([level.permute(0, 2, 3, 1).flatten(1, 2) for level in levels], 1)
-        votes = self.voter(tokens.permute(0, 2, 3, 1)).permute(0, 3, 1, 2) * _VOTE
-        return Maps(cells, fine, self.for_masks(middle), votes)
+        return self._maps(tokens, levels, fine, self.for_masks(middle))
 
-    def outputs(self, cells: Tensor, dropout: float = 0) -> Tensor:
-        """(..., 5 + 5 * classes) in full precision, which small boxes need."""
-        with torch.autocast(cells.device.type, enabled=False):
-            return self.predictor(functional.dropout(cells.float(), dropout))
+
+def _in_context(middle: Tensor, down: nn.Module, context: nn.ModuleList) -> tuple[Tensor, Tensor]:
+    """The middle level with what the top one sees around it, and the top one."""
+    top = down(middle)
+    for widen in context:
+        top = top + widen(top)
+    return middle + functional.interpolate(top, scale_factor=2)[..., : middle.shape[2], : middle.shape[3]], top
 
 
 def object_logits(outputs: Tensor) -> Tensor:
@@ -191,6 +224,7 @@ def _sample(features: Tensor, stride: int, rows: Tensor, regions: Tensor, grid: 
 
 
 class Network(nn.Module):
-    def __init__(self, depth: int, classes: int, masks: bool) -> None:
+    def __init__(self, depth: int, classes: int, masks: bool, lite: bool) -> None:
         super().__init__()
-        self.detector, self.masks = Detector(depth, classes), MaskHead(classes) if masks else None
+        self.lite, self.detector = lite, (LiteDetector if lite else FullDetector)(depth, classes)
+        self.masks = MaskHead(classes) if masks else None

@@ -10,7 +10,7 @@ from torch import Tensor
 from fieldpick.images.views import Reader
 from fieldpick.models import Lesson
 from fieldpick.models.field.losses import Matches, Truth, detection_loss, mask_loss, match, paired_iou
-from fieldpick.models.field.mixing import mixed
+from fieldpick.models.field.mixing import mirrored, mixed
 from fieldpick.models.field.network import MASK, anchors, class_boxes, class_logits, object_logits, widened
 from fieldpick.models.field.runner import Runner
 from fieldpick.models.field.samples import IGNORED, Sample, batches, object_counts, true_mask
@@ -33,8 +33,10 @@ def losses(
 ) -> Iterator[Tensor]:
     counts = object_counts(lesson, classes)
     weights = torch.tensor((counts.max() / np.maximum(counts, 1)) ** _BALANCE, dtype=torch.float32).clamp(max=5)
-    for samples in batches(lesson, classes, reader, rng):
-        samples = samples if runner.network.masks else mixed(samples, lesson.turning, rng)
+    network = runner.network
+    for samples in batches(lesson, classes, reader, rng, network.lite):
+        if not network.masks:
+            samples = (mirrored if network.lite else mixed)(samples, lesson.turning, rng)
         yield _loss(runner, samples, weights.to(runner.device))
 
 

@@ -19,9 +19,8 @@ class Runner:
     def detect(self, looks: Sequence[Features]) -> tuple[Maps, Tensor]:
         """The maps and the (B, A, ...) outputs for views of one size."""
         with self.hardware.autocast():
-            maps = self.network.detector(
-                tokens(looks, self.hardware), self.hardware.colours([look.pixels for look in looks])
-            )
+            detail = [] if self.network.lite else [self.hardware.colours([look.pixels for look in looks])]
+            maps = self.network.detector(tokens(looks, self.hardware), *detail)
         return maps, self.network.detector.outputs(maps.cells)
 
     def segment(

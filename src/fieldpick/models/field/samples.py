@@ -42,7 +42,9 @@ class Sample:
     placings: list[np.ndarray]  # (3, 3) from miniature to crop
 
 
-def batches(lesson: Lesson, classes: Sequence[str], reader: Reader, rng: np.random.Generator) -> Iterator[list[Sample]]:
+def batches(
+    lesson: Lesson, classes: Sequence[str], reader: Reader, rng: np.random.Generator, lite: bool
+) -> Iterator[list[Sample]]:
     @cache
     def outlines(image: ImageRef) -> Outlines:
         return _outlines(lesson.labels[image], classes)
@@ -50,12 +52,12 @@ def batches(lesson: Lesson, classes: Sequence[str], reader: Reader, rng: np.rand
     appeal = np.append(1 / np.maximum(object_counts(lesson, classes), 1), 0)  # the last is for IGNORED
     side = GLANCE if _fits(lesson, outlines, rng) else TILE
     shape = min(side, max(view.rows for view in lesson.views)), min(side, max(view.columns for view in lesson.views))
-    count = max(2, round(_CELLS_PER_BATCH / (shape[0] * shape[1])))
+    count = max(2, round(_CELLS_PER_BATCH / (1 + lite) / (shape[0] * shape[1])))
     while True:
         views = lesson.drawn(count, rng)
         yield [
             _crop(view, features, outlines(view.image), shape, appeal, rng)
-            for view, features in zip(views, reader.read(views), strict=True)
+            for view, features in zip(views, reader.read(views, colours=not lite), strict=True)
         ]
 
 

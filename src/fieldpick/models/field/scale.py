@@ -13,8 +13,9 @@ from fieldpick.labels.raster import rasterise
 from fieldpick.models import Example
 
 SPANS = (GLANCE, 32, 46, 64, 90, 128, 180, 256, 384)
-# By task: the cells across a small object or a thin part, and the enlargement past which nothing new shows.
-_CLOSENESS = {"instance": (1.3, 1.5), "boxes": (2.6, 1.2), "semantic": (0.62, 1.1)}
+# By task, or for the lite model:
+# the cells across a small object or a thin part, and the enlargement past which nothing new shows.
+_CLOSENESS = {"instance": (1.3, 1.5), "boxes": (2.6, 1.2), "lite": (2.0, 1.0), "semantic": (0.62, 1.1)}
 _ALIKE = 1.5  # images within this factor in size are looked at alike
 
 

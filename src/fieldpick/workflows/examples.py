@@ -1,0 +1,95 @@
+"""`pick --like`: the pool's images that hold something like the user's examples."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from fieldpick.errors import InputError
+from fieldpick.files import walk
+from fieldpick.images import ImageRef, Sampling
+from fieldpick.images.views import CELL, GLANCE, View, some_tiles, whole
+from fieldpick.models import Model
+from fieldpick.picking import Pick
+from fieldpick.picking.alike import Finder
+from fieldpick.store.images import Entry
+from fieldpick.workflows.finding import inspections, is_image, no_images
+from fieldpick.workflows.selection import selected
+from fieldpick.workflows.workspace import Workspace
+
+_NUMBER = r"\s*\d+(?:\.\d*)?\s*"
+_PLACE = re.compile(rf"(.+)@({_NUMBER}(?:,{_NUMBER})*)")
+_MOST_EXAMPLES = 100
+_SAMPLED_VIEWS = 100
+
+
+@dataclass(frozen=True)
+class Example:
+    image: ImageRef
+    box: tuple[float, ...]  # left, top, right, bottom; a point has no size
+
+
+def examples(space: Workspace, words: Sequence[str]) -> list[Example]:
+    """Each word is a picture or a folder of them, or IMAGE@X,Y or IMAGE@LEFT,TOP,RIGHT,BOTTOM in pixels."""
+    found = []
+    for word in words:
+        placed = None if Path(word).expanduser().exists() else _PLACE.fullmatch(word)
+        images, numbers = _images(space, placed[1] if placed else word), placed[2].split(",") if placed else []
+        if not placed:
+            found += [Example(image, (0, 0, image.width, image.height)) for image in images]
+            continue
+        if len(images) > 1:
+            raise InputError(f"--like {word}: {len(images):,} images go by that name. Give the path of one.")
+        box, size = tuple(map(float, numbers * (2 if len(numbers) == 2 else 1))), (images[0].width, images[0].height)
+        if len(box) != 4 or not all(box[axis] <= box[axis + 2] <= size[axis] for axis in (0, 1)):
+            raise InputError(
+                f"--like {word}: not a place in this image of {size[0]:,} x {size[1]:,} pixels. "
+                "Write IMAGE@X,Y or IMAGE@LEFT,TOP,RIGHT,BOTTOM."
+            )
+        found.append(Example(images[0], box))
+    if len(found) > _MOST_EXAMPLES:
+        raise InputError(f"--like: that is {len(found):,} examples. Give {_MOST_EXAMPLES} at most.")
+    return found
+
+
+def ranked(space: Workspace, pool: Sequence[Entry], wanted: Sequence[Example], model: Model | None) -> list[Pick]:
+    """Every image of the pool, the most alike first. They are seen at the model's scale, or at a glance."""
+    reader = space.reader
+
+    def span(image: ImageRef) -> int:
+        return model.span(image, reader) if model else GLANCE
+
+    looks = [some_tiles(entry.image, span(entry.image), 4) for entry in pool]
+    views = [view for own in looks for view in own]
+    sample = reader.read(views[:: len(views) // _SAMPLED_VIEWS + 1], colours=False)
+    finder = Finder(np.concatenate([features.grid.reshape(-1, reader.depth)[::3] for features in sample]))
+    marks = [_marks(space, finder, one, whole(one.image, span(one.image))) for one in wanted]
+    picks = []
+    with reader.in_passing():
+        stream = reader.read(views, colours=False)
+        for row, own in enumerate(space.progress.track(looks, "Searching the pool", len(looks))):
+            likeness, nearest = max(finder.best(next(stream).grid, marks) for _ in own)
+            picks.append(Pick(row, likeness, f"holds something like {wanted[nearest].image.name} ({likeness:.2f})"))
+    return sorted(picks, key=lambda one: -one.score)
+
+
+def _marks(space: Workspace, finder: Finder, example: Example, view: View) -> np.ndarray:
+    features = next(space.reader.read([view], colours=False))
+    corners = np.reshape(example.box, (2, 2)) * view.scale
+    centre, half = corners.mean(0), np.maximum(np.ptp(corners, axis=0) / 2, CELL / 2)
+    return finder.marks(features.pooled(np.concatenate([centre - half, centre + half])[None]))
+
+
+def _images(space: Workspace, word: str) -> list[ImageRef]:
+    path = Path(word).expanduser().absolute()
+    if not path.exists():
+        return [entry.image for entry in selected(space.store.images.all(), [word])]
+    files, problems = [file for file in walk(path) if file == path or is_image(file)], list[str]()
+    if len(files) > _MOST_EXAMPLES:
+        raise InputError(f"--like {word}: that is {len(files):,} pictures. Give {_MOST_EXAMPLES} at most.")
+    images = [one.image for own in inspections(files, Sampling(), problems, space.progress) for one in own]
+    if problems or not images:
+        raise InputError(problems[0]) if problems else no_images([path])
+    return images
