@@ -12,13 +12,16 @@ import numpy as np
 from bench.running import Run
 from fieldpick import Recipe, Uncertainty
 from fieldpick.cli.terminal import TerminalProgress
-from fieldpick.metrics.forecast import outlook
+from fieldpick.metrics.forecast import levelled_off, outlook
+from fieldpick.metrics.significance import mean_interval
 from fieldpick.workflows.workspace import Workspace
 
 _SIZES, _SEEDS = (20, 40, 80, 160), 5
 _RIVALS = "maskal", "powerbald", "spaced", "coreset", "falcun"
-_GAINS = {"training": ("full",), "steps": (1500,)}  # turned and recoloured views, and longer training
+_GAINS = {"training": ("full",), "steps": (1200,)}  # turned and recoloured views, and longer training
 _SHARE = 0.18
+_PANELS = {"rare": "Strawberry, four diseases rare", "strawberry": "Strawberry, whole pool", "soy": "Soy and two weeds"}
+_COLOURS = {"auto": "#2e7d32", "random": "#555555", "maskal": "#a85f00", "oracle": "#1565c0"}
 _SPOILT, _CHECKED = 0.03, 0.12
 _SCORE_ERROR = 1.5  # about the standard error of a score on these test sets
 
@@ -63,7 +66,7 @@ def simulated(
 def masks(run: Run) -> dict[str, Any]:
     """The commands themselves, with masks and default training, once: 18% of the pool against all of it."""
     count = len(_images(run, "strawberry", "pool"))
-    sizes = [size for size in _SIZES if size < _SHARE * count] + [round(_SHARE * count)]
+    sizes = [round(_SHARE * count / part) for part in (4, 2, 1)]
     minutes, result = ["--minutes", 0.03] * run.quick, {"labels": sizes[-1]}
     for strategy in ("auto", "random"):
         root = _project(run, run.folder / strategy, "instance", "strawberry", "--no-labels")
@@ -108,7 +111,8 @@ def audit(run: Run, seed: int = 0) -> dict[str, Any]:
 def alike(run: Run) -> dict[str, Any]:
     """For each rare class, with no label or model: how many of 10 picks hold it, given three test pictures of it."""
     found = {}
-    root = _project(run, run.folder / "project", "instance", "rare", "--no-labels")
+    root = _project(run, run.folder / "project", "instance", None)
+    run("-C", root, "add", *_images(run, "rare", "pool"), "--split", "pool", "--no-labels")
     pool, test = (
         {image: _classes(image) for image in _images(run, *key)} for key in (("rare", "pool"), ("rare", "test"))
     )
@@ -124,22 +128,55 @@ def alike(run: Run) -> dict[str, Any]:
 
 def forecast(run: Run) -> dict[str, Any]:
     """From each simulated run's scores so far, the gain up to its next size, against the gain that followed."""
-    rows = []
-    for file in run.folder.parent.glob("*.json"):
-        for curve in json.loads(file.read_bytes()).get("curves", {}).values():
-            sizes = list(map(int, curve))
-            for scores in zip(*curve.values(), strict=True):
-                for known in range(1, len(sizes)):
-                    said = outlook(sizes[:known], scores[:known], _SCORE_ERROR, sizes[known] - sizes[known - 1])
-                    gain = scores[known] - scores[known - 1]
-                    rows.append((known, gain, gain - said.points, said.low <= gain <= said.high, said.high - said.low))
-    table, result = np.reshape(rows, (-1, 5)), {}
+    rows, stops = [], []
+    parts = (json.loads(file.read_bytes()) for file in run.folder.parent.glob("*.json"))
+    curves = (curve for part in parts for curve in part.get("curves", {}).values())
+    runs = [
+        tuple(zip(map(int, curve), scores, strict=True))
+        for curve in curves
+        for scores in zip(*curve.values(), strict=True)
+    ]
+    for start in sorted({one[:end] for one in runs for end in range(2, len(one) + 1)}):  # runs share their starts
+        (*sizes, size), (*scores, score) = zip(*start, strict=True)
+        said, gain = outlook(sizes, scores, _SCORE_ERROR, size - sizes[-1]), score - scores[-1]
+        rows.append((len(sizes), gain, gain - said.points, said.low <= gain <= said.high, said.high - said.low))
+        if len(sizes) >= 3 and levelled_off(sizes, scores, _SCORE_ERROR):
+            stops.append(round(gain, 1))
+    table, result = np.reshape(rows, (-1, 5)), {"gains_after_a_stop": stops}
     for name, some in (("one_or_two_rounds", table[table[:, 0] < 3]), ("three_or_more", table[table[:, 0] >= 3])):
         if len(some):
             means = [*some[:, 1:].mean(0), abs(some[:, 2]).mean()]
             keys = "gain", "bias", "inside_range", "width", "error"
             result[name] = {"forecasts": len(some), **dict(zip(keys, np.round(means, 2).tolist(), strict=True))}
     return result
+
+
+def chart(run: Run) -> dict[str, Any]:
+    """The README's picture."""
+    from matplotlib import pyplot, rcParams
+
+    rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "saving", "font.family": "sans-serif"})
+    figure, panels = pyplot.subplots(1, len(_PANELS), figsize=(10.5, 3.4), layout="constrained")
+    for panel, (part, title) in zip(panels, _PANELS.items(), strict=True):
+        curves = json.loads((run.folder.parent / f"{part}.json").read_bytes())["curves"]
+        for name in (name for name in _COLOURS if name in curves):
+            sizes, scores = list(map(int, curves[name])), np.array(list(curves[name].values()))
+            panel.plot(sizes, scores.mean(1), "o-", color=_COLOURS[name], label=name, markersize=4)
+            if name in ("auto", "random"):
+                panel.fill_between(
+                    sizes,
+                    *np.transpose([mean_interval(row) for row in scores]),
+                    color=_COLOURS[name],
+                    alpha=0.15,
+                    linewidth=0,
+                )
+        panel.set(title=title, xscale="log", xlabel="labelled images", ylabel="box AP")
+        panel.set_xticks(sizes := list(map(int, curves["random"])), map(str, sizes))
+        panel.minorticks_off()
+        panel.spines[["top", "right"]].set_visible(False)
+        panel.legend(frameon=False)
+    figure.savefig(run.folder / "saving.svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+    return {"path": str(run.folder / "saving.svg")}
 
 
 def _project(run: Run, name: str | Path, task: str, pool: str | None, *options: str) -> Path:
@@ -181,8 +218,9 @@ PARTS = {
     "strawberry": partial(simulated, pool="strawberry", strategies=("auto",), steps=400),
     "soy-semantic": partial(simulated, pool="soy", strategies=("auto",), steps=120, task="semantic", sizes=(20, 40)),
     "product": partial(simulated, pool="rare", strategies=("auto",), steps=600, sweep=_GAINS),
-    "soy": partial(simulated, pool="soy", strategies=("auto", *_RIVALS), steps=400),
+    "soy": partial(simulated, pool="soy", strategies=("auto", *_RIVALS), steps=300),
     "audit": audit,
     "alike": alike,
     "forecast": forecast,
+    "chart": chart,
 }

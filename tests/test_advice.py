@@ -1,6 +1,7 @@
 """The forecast, more like this, and the audit."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from PIL import Image
 
 from fieldpick import InputError, Project
 from fieldpick.labels import Annotation, Box, ImageLabels, Polygon
+from fieldpick.labels.raster import rasterise, to_bitmap
 from fieldpick.store import Store
 from fieldpick.workflows.suspecting import Doubt
 
@@ -36,6 +38,8 @@ FLAT = {100: 59, 200: 60, 400: 60.3, 800: 60.2}
         (FLAT, {"measured": False}, False, "too little of weed"),
         (FLAT, {"interval": None}, False, "too early"),
         ({5000: 60}, {}, False, "too early"),
+        ({500: 28, 1000: 34, 2000: 40}, {}, False, "likely to help"),
+        ({40: 1, 80: 1, 160: 1}, {}, False, "learnt little"),
         ({20: 10, 40: 20, 80: 30}, {}, False, "likely to help"),
     ],
 )
@@ -88,6 +92,8 @@ def test_like_finds_the_images_that_hold_the_thing_pointed_at(project, cli, tmp_
     for like, message in ((f"{example}@500,3", "160 x 160"), (f"{example}@1,2,3", "IMAGE@X,Y"), ("gone.png", "gone")):
         with pytest.raises(InputError, match=message):
             project.pick(2, like=like)
+    with pytest.raises(InputError, match="val image"):
+        project.pick(2, like=tmp_path / "val")
     with pytest.raises(InputError, match="by itself"):
         project.pick(2, like=example, strategy="random")
 
@@ -139,7 +145,7 @@ def test_audited_labels_count_meanwhile_and_survive_any_tool(audited, tool):
     assert audited.collect(accept_unchanged=True).waiting == 0 and audited.labels() == before
     assert not {one.path for one in batch.images} & {one.path for one in audited.audit(9).images}
     audited.cancel()
-    assert audited.labels() == before
+    assert audited.labels() == before and len(audited.audit(9).images) == 6
 
 
 def test_a_correction_in_an_audit_changes_only_what_was_corrected(audited):
@@ -164,6 +170,44 @@ def test_a_correction_in_a_lossy_format_keeps_the_other_outlines(audited):
     one.file.write_text(one.file.read_text().splitlines()[0] + "\n")
     audited.collect()
     assert audited.labels()[one.path].objects == before[one.path].objects[::2]
+
+
+def rewrite(project, path, *objects, **others):
+    store = Store(project.path)
+    (entry,) = (entry for entry in store.images.all() if entry.image.path == path)
+    store.labels.save(entry.id, ImageLabels(64, 48, objects, **others), "elsewhere")
+
+
+def test_an_audit_can_go_back_to_an_older_version_and_keeps_what_was_added_meanwhile(audited):
+    path = next(iter(audited.labels()))
+    right = audited.labels()[path].objects
+    rewrite(audited, path, right[0], replace(right[1], label="soy"), right[2])
+    one = next(one for one in audited.audit(9, to="yolo-boxes").images if one.path == path)
+    first, second = one.file.read_text().splitlines()
+    for lines, expected in (([second], 1), ([first, first[0] + second[1:]], 2)):
+        one.file.write_text("\n".join(lines))
+        assert audited.collect().labelled == 1 and len(audited.labels()[path].targets) == expected
+    assert audited.labels()[path].objects == right
+    rewrite(audited, path, *right, added := Annotation("soy", (Box(40, 1, 60, 10),)))
+    one.file.write_text(first)
+    audited.collect()
+    assert audited.labels()[path].targets == (right[0], added)
+
+
+def test_a_class_map_keeps_its_pixels_through_a_tool_for_boxes(audited):
+    path = next(iter(audited.labels()))
+    mask = to_bitmap(rasterise([Polygon((5, 5, 40, 5, 5, 40))], 64, 48))
+    rewrite(audited, path, Annotation("weed", (mask,)), class_map=True)
+    one = next(one for one in audited.audit(9, to="voc").images if one.path == path)
+    one.file.write_text(one.file.read_text().replace(">weed<", ">soy<"))
+    audited.collect()
+    assert audited.labels()[path].objects == (Annotation("soy", (mask,)),)
+
+
+def test_a_skip_in_an_audit_sets_the_image_aside(audited):
+    tick(audited.audit(1).images[0].file, "skip")
+    result = audited.collect()
+    assert (result.skipped, result.waiting, len(audited.labels())) == (1, 0, 8)
 
 
 def test_an_audit_needs_labels_to_compare(project, tmp_path):

@@ -39,15 +39,15 @@ def labelled(_labelled, tmp_path):
 
 
 def test_a_simulation_reports_and_repeats_itself_after_a_kill(labelled, cli, tmp_path):
-    command = "-C", labelled, "simulate", "--strategies", "auto,maskal,oracle", *QUICK, "--json"
+    command = "-C", labelled, "simulate", "--strategies", "auto,oracle", *QUICK, "--json"
     before = Project(labelled).status()
     result = cli(*command)
     assert Project(labelled).status() == before
-    assert result["saving"].keys() == {"random", "auto", "maskal", "oracle"} and result["metric"] == "box AP"
+    assert result["saving"].keys() == {"random", "auto", "oracle"} and result["metric"] == "box AP"
     baseline = result["curves"]["random"]
-    best = max(one["score"] for name in ("auto", "maskal", "oracle") for one in result["curves"][name])
+    best = max(one["score"] for name in ("auto", "oracle") for one in result["curves"][name])
     assert best > 0 and (baseline[-1]["labels"] == 30 or max(one["score"] for one in baseline) >= best)
-    assert all(one["letters"] and one["interval"] for one in result["curves"]["auto"]) and len(result["paired"]) == 12
+    assert all(one["letters"] and one["interval"] for one in result["curves"]["auto"]) and len(result["paired"]) == 6
     table = (labelled / "simulation" / "scores.csv").read_text()
     rows = [row for row in csv.DictReader(table.splitlines()) if (row["strategy"], row["labels"]) == ("auto", "8")]
     assert np.mean([float(row["score"]) for row in rows]) == pytest.approx(

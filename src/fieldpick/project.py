@@ -214,7 +214,7 @@ class Project:
 
         with self._space.exclusive():
             batch, suspects = audit(self._space, request)
-        if batch.batch is None:
+        if not (batch.batch and suspects):
             return batch
         write_audit(suspects, page := batch.batch / "audit.html", self.path.name)
         return replace(batch, page=page)

@@ -137,12 +137,13 @@ def batch(result: Batch, command: str) -> Iterator[str]:
 
 
 def audited(result: Batch, command: str) -> Iterator[str]:
-    if result.page is None:
+    if result.batch is None:
         yield from ["No label is in doubt.", *result.notes]
         return
     yield f"Check {counted(len(result.images), 'image')}, the most doubtful first. Their labels count meanwhile."
     yield from _handed_out(result, command)
-    yield f"Pictures:    {short(result.page)}"
+    if result.page:
+        yield f"Pictures:    {short(result.page)}"
     yield f"Then:        {command} collect"
 
 

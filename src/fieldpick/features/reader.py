@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
@@ -109,7 +109,7 @@ class FeatureReader:
         """Encode whatever is not cached yet, saying first how long that will take. Returns the seconds spent."""
         started = time.monotonic()
         missing = [view for view in views if not self.has(view)]
-        for _ in self._announced(missing, title):
+        for _ in self.announced(missing, title):
             pass
         return time.monotonic() - started
 
@@ -123,24 +123,24 @@ class FeatureReader:
                 table[row] = stored["mean"]
             else:
                 missing.append(row)
-        looks = self._announced([views[row] for row in missing], "First look")
+        looks = self.announced([views[row] for row in missing], "First look")
         with self.in_passing():
             for row, features in zip(missing, looks, strict=True):
                 table[row] = mean = features.grid.mean((0, 1)).astype(np.float16)
                 self._short.put(self._key(views[row]), {"mean": mean})
         return table
 
-    def _announced(self, views: list[View], title: str) -> Iterator[Features]:
-        if not views:
-            return
-        sample, started = 12, 0.0
-        for done, features in enumerate(self.progress.track(self.read(views, colours=False), title, len(views))):
-            if done == sample:  # by now the network is loaded and warm
+    def announced(self, views: list[View], title: str) -> Generator[Features, None, None]:
+        """Their features without colours, with progress and an early word on how long the encoding will take."""
+        sample, started, done, missing = 12, 0.0, 0, {view for view in views if not self.has(view)}
+        stream = self.progress.track(self.read(views, colours=False), title, len(views)) if views else ()
+        for view, features in zip(views, stream, strict=True):
+            if view in missing and (done := done + 1) == sample:  # by now the network is loaded and warm
                 started = time.monotonic()
-            elif done == 2 * sample:
-                seconds = (time.monotonic() - started) / sample * (len(views) - done)
+            elif view in missing and done == 2 * sample:
+                seconds = (time.monotonic() - started) / sample * (len(missing) - done)
                 wait = f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
-                self.progress.say(f"{title}: {len(views):,} views to encode, about {wait}. This is done once.")
+                self.progress.say(f"{title}: {len(missing):,} views to encode, about {wait}. This is done once.")
             yield features
 
     def _compute(self, views: Iterable[View]) -> Iterator[Arrays]:

@@ -39,3 +39,9 @@ def outlook(sizes: Sequence[int], scores: Sequence[float], error: float, more: i
     measured = true + noise * 2**0.5 * rng.standard_normal(_CURVES)
     found = np.median(true), *np.percentile(measured, (10, 90)), np.percentile(true, 90)
     return Outlook(*(round(min(float(value), room), 1) for value in found))
+
+
+def levelled_off(sizes: Sequence[int], scores: Sequence[float], error: float) -> bool:
+    """Whether 200 more labels are likely to add under a point and hardly two, and twice as many under two."""
+    soon, doubled = (outlook(sizes, scores, error, more) for more in (200, sizes[-1]))
+    return soon.points < 1 and soon.most < 2 and doubled.points < 2

@@ -9,7 +9,7 @@ from fieldpick.results import Evaluation, Interval, PixelEvaluation
 
 Scores = TypeVar("Scores", Evaluation, PixelEvaluation)
 _RESAMPLES = 200
-_FEWEST_GROUPS = 4  # fewer can agree by chance, and the interval would be far too narrow
+FEWEST_GROUPS = 4  # fewer can agree by chance, and the interval would be far too narrow
 
 
 class Summary(NamedTuple, Generic[Scores]):
@@ -25,9 +25,9 @@ def resamplings(groups: Sequence[int]) -> np.ndarray:
     It is Rubin's Bayesian bootstrap: groups are weighted, never dropped, so a rare class stays in every mean.
     """
     distinct, members = np.unique(groups, return_inverse=True)
-    return np.random.default_rng(0).dirichlet(
-        np.ones(len(distinct)), _RESAMPLES if len(distinct) >= _FEWEST_GROUPS else 1
-    )[:, members]
+    if len(distinct) < FEWEST_GROUPS:
+        return np.ones((1, len(members)))
+    return np.random.default_rng(0).dirichlet(np.ones(len(distinct)), _RESAMPLES)[:, members]
 
 
 def interval(values: np.ndarray) -> Interval | None:

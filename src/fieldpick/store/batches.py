@@ -68,15 +68,25 @@ class Batches:
                 )
 
     def chosen_images(self) -> set[int]:
-        """Those that went out for training, and are labelled or still out."""
+        """Those that were picked for training, and are labelled or still out."""
         rows = self._database.run(
-            "SELECT id FROM images JOIN items ON image_id = id WHERE split = 'pool' AND state IN ('out', 'labelled')"
+            "SELECT images.id FROM images JOIN items ON image_id = images.id JOIN batches ON batch_id = batches.id "
+            "WHERE split = 'pool' AND state IN ('out', 'labelled') AND strategy != ?",
+            AUDIT,
         )
         return {id for (id,) in rows}
 
     def audited(self) -> set[int]:
-        rows = self._database.run("SELECT image_id FROM items JOIN batches ON batch_id = id WHERE strategy = ?", AUDIT)
+        """Those that are out in an audit, or came back from one."""
+        rows = self._database.run(
+            "SELECT image_id FROM items JOIN batches ON batch_id = id WHERE strategy = ? AND open "
+            "UNION SELECT image_id FROM readings WHERE source = ?",
+            *(AUDIT, AUDIT),
+        )
         return {id for (id,) in rows}
+
+    def mark_audited(self, image_id: int) -> None:
+        self._database.run("REPLACE INTO readings VALUES (?, ?, '')", AUDIT, image_id)
 
     def set_sent(self, batch_id: int, stem: str, labels: ImageLabels) -> None:
         self._database.run("UPDATE items SET sent = ? WHERE batch_id = ? AND stem = ?", encode(labels), batch_id, stem)

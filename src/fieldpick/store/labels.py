@@ -73,13 +73,13 @@ class Labels:
             "SELECT labels FROM predictions WHERE id = (SELECT prediction FROM images WHERE id = ?)", image_id
         )
 
-    def history(self, image_id: int) -> list[ImageLabels]:
-        """Oldest first, under the names that they came with, and without those that were undone."""
+    def history(self, image_id: int, without: str | None = None) -> list[ImageLabels]:
+        """Oldest first, under the names that they came with. Those undone, or from the source `without`, stay out."""
         rows = self._database.run(
-            "SELECT labels FROM versions WHERE image_id = ? AND NOT EXISTS "
+            "SELECT labels FROM versions WHERE image_id = ? AND source IS NOT ? AND NOT EXISTS "
             "(SELECT 1 FROM actions WHERE undone AND versions.id > after_version AND versions.id <= last_version) "
             "ORDER BY id",
-            image_id,
+            *(image_id, without),
         )
         return [decode(text) for (text,) in rows]
 

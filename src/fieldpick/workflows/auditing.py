@@ -25,6 +25,8 @@ class Suspect(NamedTuple):
 def audit(space: Workspace, request: Request) -> tuple[Batch, list[Suspect]]:
     """Held-out labels are left alone: mending them on a model's word would raise that model's score."""
     store, notes = space.store, list[str]()
+    if stopped := sending.resumed(space):
+        return stopped, []
     splits.settle_for_training(space, notes)
     labels, entries = (
         store.labels.current("pool"),
@@ -38,7 +40,7 @@ def audit(space: Workspace, request: Request) -> tuple[Batch, list[Suspect]]:
     found = doubts(space, {entry.image: labels[entry.id] for entry in entries}, request.seed)
     audited = store.batches.audited()
     if repeats := sum(entry.id in audited for entry in entries):
-        notes.append(f"{repeats:,} images went out in an earlier audit, and were not sent again.")
+        notes.append(f"{repeats:,} images have been audited or are out for it, and were not sent again.")
     entries = [entry for entry in entries if entry.id not in audited and found[entry.image].score > 0]
     entries = sorted(entries, key=lambda entry: -found[entry.image].score)[: request.count]
     if not entries:

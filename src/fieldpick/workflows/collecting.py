@@ -38,7 +38,7 @@ class _Return(NamedTuple):
 class _Tally:
     arrivals: list[Arrival] = field(default_factory=list)
     skips: list[tuple[str, int]] = field(default_factory=list)
-    confirmed: set[int] = field(default_factory=set)  # audited, and found right
+    audited: set[int] = field(default_factory=set)  # back from an open audit, changed or not
     matched: int = 0
 
 
@@ -77,21 +77,26 @@ def collect(
     with store.actions.recorded(command):
         declare(store, new_classes, rename or {})
         sources, finished = store.labels.sources(), {one.image_id for one in tally.arrivals if not one.weak}
-        # A skip overrules its own file's earlier labels, and no one else's.
+        # A skip overrules its own file's earlier labels, or those that an audit showed, and no one else's.
         skips = [
-            (source, id) for source, id in tally.skips if id not in finished and sources.get(id, (source,))[0] == source
+            (source, id)
+            for source, id in tally.skips
+            if id not in finished and (id in tally.audited or sources.get(id, (source,))[0] == source)
         ]
         for source, id in skips:
             store.batches.close(id, "skipped")
             store.labels.mark_read(source, id, _SKIPPED)
-        for id in tally.confirmed - {id for _, id in skips}:
-            store.batches.close(id, None)
-        notes += [f"{len(tally.confirmed):,} audited images keep their labels."] * bool(tally.confirmed)
         finished |= {id for _, id in skips}
         arrivals = [one for one in tally.arrivals if not (one.weak and one.image_id in finished)]
         if blanks := len({one.image_id for one in arrivals if one.weak and not one.labels.objects}):
             notes.append(f"{blanks:,} blank images count as empty. If one is not, label it and collect again.")
         labelled, questions = take_in(space, arrivals, (), notes, command, open_to_new=False)
+        held = {one.image_id for one in arrivals} if questions else set()  # a name may still await its answer
+        for id in tally.audited - held:
+            store.batches.mark_audited(id)
+            if all(id != skipped for _, skipped in skips):
+                store.batches.close(id, None)
+        notes += [f"{len(tally.audited):,} images came back from an audit."] * bool(tally.audited)
     if strays := sorted(set(space.root.glob("batches/[0-9]*")) - {space.batch_folder(batch.id) for batch in batches}):
         notes.append(f"{strays[0]} is not a batch of this store. Take its labels with `fieldpick add` on it.")
     for batch in (one for one in batches if one.waiting and one.written and not space.batch_folder(one.id).exists()):
@@ -172,7 +177,9 @@ def _sort(
         tally.matched += 1
         id, image = sendings[0].image_id, images[sendings[0].image_id]
         before = space.store.labels.last_read(source, id)
+        audit = next((item for item in reversed(sendings) if item.audit), None)
         if record.skipped:
+            tally.audited |= {id} if audit and audit.open else set()
             tally.skips += [(source, id)] * (before != _SKIPPED)
             continue
         try:
@@ -192,9 +199,9 @@ def _sort(
         if finished or (
             accept and any(item.open for item in sendings) and (untouched or not only_listed or record.reviewed is None)
         ):
-            audit = next((item for item in reversed(sendings) if item.audit), None)
-            tally.confirmed |= {id} if audit and audit.open and untouched else set()
-            if not (audit and untouched and same_labels(labels, audit.sent) and labels.tags == audit.sent.tags):
+            tally.audited |= {id} if audit and audit.open else set()
+            confirmed = audit and untouched and same_labels(labels, audit.sent) and labels.tags == audit.sent.tags
+            if not confirmed:
                 arrival = Arrival(source, id, _as_labels(labels), not finished, bool(record.reviewed))
                 tally.arrivals.append(replace(arrival, audited=audit.sent if audit else None))
 

@@ -17,6 +17,7 @@ from fieldpick.picking.alike import Finder
 from fieldpick.store.images import Entry
 from fieldpick.workflows.finding import inspections, is_image, no_images
 from fieldpick.workflows.selection import selected
+from fieldpick.workflows.splits import HELD_OUT
 from fieldpick.workflows.workspace import Workspace
 
 _NUMBER = r"\s*\d+(?:\.\d*)?\s*"
@@ -49,6 +50,16 @@ def examples(space: Workspace, words: Sequence[str]) -> list[Example]:
                 "Write IMAGE@X,Y or IMAGE@LEFT,TOP,RIGHT,BOTTOM."
             )
         found.append(Example(images[0], box))
+    held = (
+        {entry.image.digest: entry.split for split in HELD_OUT for entry in space.store.images.all(split=split)}
+        if found
+        else {}
+    )
+    if image := next((one.image for one in found if one.image.digest in held), None):
+        raise InputError(
+            f"--like {image.name}: it is a {held[image.digest]} image, and training on its like would raise the score "
+            "on it unfairly. Point at another picture."
+        )
     if len(found) > _MOST_EXAMPLES:
         raise InputError(f"--like: that is {len(found):,} examples. Give {_MOST_EXAMPLES} at most.")
     return found
@@ -68,10 +79,11 @@ def ranked(space: Workspace, pool: Sequence[Entry], wanted: Sequence[Example], m
     marks = [_marks(space, finder, one, whole(one.image, span(one.image))) for one in wanted]
     picks = []
     with reader.in_passing():
-        stream = reader.read(views, colours=False)
-        for row, own in enumerate(space.progress.track(looks, "Searching the pool", len(looks))):
+        stream = reader.announced(views, "Searching the pool")
+        for row, own in enumerate(looks):
             likeness, nearest = max(finder.best(next(stream).grid, marks) for _ in own)
             picks.append(Pick(row, likeness, f"holds something like {wanted[nearest].image.name} ({likeness:.2f})"))
+        stream.close()
     return sorted(picks, key=lambda one: -one.score)
 
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fieldpick.errors import InputError
@@ -54,7 +54,7 @@ def take_in(
             held[name].append(one.source)
         source, holds_objects = sources.get(one.image_id, (one.source, False))
         if not names and not (one.weak and source != one.source) and _save(space, one, old):
-            replaced += [one.source] * (holds_objects and source != one.source)
+            replaced += [one.source] * (holds_objects and source != one.source and not one.audited)
             sources[one.image_id] = one.source, bool(one.labels.objects)
             changed.add(one.image_id)
     if replaced:
@@ -90,11 +90,10 @@ def _save(space: Workspace, one: Arrival, old: list[str]) -> bool:
         return False
     stored.mark_read(one.source, one.image_id, digest)
     labels = patches(one.labels) if one.labels.class_map and space.settings.task != "semantic" else one.labels
-    history = stored.history(one.image_id) if before is None or one.audited else []
-    if one.audited and history:
-        labels = restored(labels, one.audited, history[-1].renamed(stored.aliases()))
-        history = [history[-1].renamed(stored.aliases())] if before else history
+    if one.audited and (others := stored.history(one.image_id, without=one.source)):
+        labels, one = restored(labels, one.audited, others[-1]), replace(one, insists=True)
     # A moved or copied old file must not undo the corrections made since.
+    history = stored.history(one.image_id) if before is None or one.audited else []
     same = [
         same_labels(labels, other) and (labels.tags, labels.strokes) == (other.tags, other.strokes) for other in history
     ]

@@ -92,8 +92,8 @@ def adopt(space: Workspace, request: Request) -> "Opened | None":
 def pick(space: Workspace, request: Request, brought: "Opened | None" = None) -> Batch:
     """`brought` is what `adopt` gave. A batch with no folder means that nothing is left to pick."""
     notes, batches = list[str](), space.store.batches.all()
-    if stopped := next((one for one in batches if not one.written and one.waiting), None):
-        return sending.send(space, stopped, ["This batch was picked by a command that was stopped."])
+    if stopped := sending.resumed(space):
+        return stopped
     items, guide = select(space, request, brought, notes)
     if not items:
         return Batch(None, [], notes)

@@ -58,6 +58,12 @@ def as_sent(labels: ImageLabels, format: Format, *, whole: bool = False) -> Imag
     return snapped(labels) if format.tool and format.tool.whole_pixels else labels
 
 
+def resumed(space: Workspace) -> Batch | None:
+    """The batch that a stopped command left half sent, now whole."""
+    stopped = next((one for one in space.store.batches.all() if not one.written and one.waiting), None)
+    return send(space, stopped, ["This batch was picked by a command that was stopped."]) if stopped else None
+
+
 def send(space: Workspace, batch: Sending, notes: list[str]) -> Batch:
     """The store has the batch first and each step can be repeated, so a kill loses and doubles nothing."""
     folder, format, classes = space.batch_folder(batch.id), FORMATS[batch.format], space.store.labels.classes()

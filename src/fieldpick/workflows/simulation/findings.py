@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from fieldpick.files import spreadsheet_text
+from fieldpick.metrics.intervals import FEWEST_GROUPS
 from fieldpick.metrics.saving import needed, needed_range
 from fieldpick.metrics.significance import letter_groups, mean_interval, paired
 from fieldpick.results import METRICS, CurvePoint, PairedTest, Saving, Simulation
@@ -42,6 +43,8 @@ def findings(points: Points, field: Field, plan: Plan, folder: Path, notes: list
     savings = {name: _savings(points, curves, name) for name in points if name != BASELINE}
     if len(plan.seeds) == 1:
         notes.append("This is one run of each, and seeds differ by a few points. Intervals need --repeats 2 or more.")
+    if len(set(field.groups)) < FEWEST_GROUPS:
+        notes.append("The held-out images are too few or too alike to resample. Intervals show only the seeds' luck.")
     return Simulation(
         *(folder / "report.html", folder / "scores.csv", METRICS[field.settings.task], field.model, field.steps),
         *(len(plan.seeds), len(field.pool), len(field.held_out), rare),

@@ -2,6 +2,7 @@
 
 import json
 import time
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
@@ -39,7 +40,7 @@ class Field:
     labels: Mapping[ImageRef, ImageLabels]
     model: str
     steps: int  # of a round
-    largest: int  # of the sizes asked for
+    sizes: Sequence[int]  # those asked for
     afresh: bool
 
 
@@ -78,8 +79,7 @@ class Run:
         field.settings.write(self.folder / PROJECT_FILE)
         space = Workspace(self.folder, SILENT, field.cache)
         with space.exclusive(), closing(space.store):
-            if not space.store.images.counts():
-                replay.stock(space, field.pool, "pool", field.classes)
+            replay.stock(space, field.pool, "pool", field.classes)  # each time, since the images may have moved
             for size in sizes:
                 if not self.has(size):
                     self._play(space, field, size)
@@ -91,8 +91,7 @@ class Run:
             request = Request(wanted, arm.strategy, seed=self.seed, uncertainty=arm.uncertainty, own=arm.own)
             replay.label(space, request, field.labels)
         if store.has_new_labels():
-            # Too few steps would flatten random's curve as it runs on, and flatter every other strategy.
-            steps = round((arm.steps or field.steps) * max(1, size / field.largest) ** 0.5)
+            steps = max(1, round((arm.steps or field.steps) * _effort(field.sizes, arm, size)))
             course = Course(field.model, None, self.seed, arm.recipe, steps=steps, plain=arm.plain)
             train(space, replace(course, afresh=field.afresh), time.monotonic())
         for earlier in store.rounds.all()[:-1]:
@@ -100,6 +99,14 @@ class Run:
 
     def _file(self, size: int) -> Path:
         return self.folder / f"{size}.json"
+
+
+def _effort(sizes: Sequence[int], arm: Arm, size: int) -> float:
+    """A round's share of the steps. Smaller batches must not bring more training with them."""
+    if size > sizes[-1]:  # too few steps would flatten random's curve as it runs on, and flatter the others
+        return (size / sizes[-1]) ** 0.5
+    stage = bisect_left(sizes, size)
+    return 1 / sum(bisect_left(sizes, other) == stage for other in arm.rounds(sizes))
 
 
 def _scored(space: Workspace, field: Field) -> Point:

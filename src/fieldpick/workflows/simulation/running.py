@@ -57,7 +57,7 @@ def field_for(space: Workspace, plan: Plan, notes: list[str]) -> Field:
         replace(space.settings, task=task, encoder=space.encoder_source),
         *(space.cache, store.labels.classes(), pool, held_out, independent(held_out)),
         {entry.image: labels[entry.id] for entry in (*pool, *held_out)},
-        *(name, plan.steps or _STEPS.get(name, _WHOLE_NETWORK_STEPS), plan.sizes[-1], plan.afresh),
+        *(name, plan.steps or _STEPS.get(name, _WHOLE_NETWORK_STEPS), plan.sizes, plan.afresh),
     )
 
 
@@ -126,7 +126,10 @@ def _signature(space: Workspace, field: Field) -> str:
     images = [[entry.image.digest for entry in entries] for entries in (field.pool, field.held_out)]
     contents = [repr(field.labels[entry.image].objects) for entry in (*field.pool, *field.held_out)]
     training = field.settings.task, field.model, field.steps, field.afresh, encoder.digest, encoder.hardware
-    return _digest(version("fieldpick"), images, contents, labels.classes(), field.groups, training)
+    code = [file.read_bytes() for file in sorted(Path(__file__).parents[2].rglob("*.py"))]
+    return _digest(
+        code, version("torch"), field.settings.cache_gb, images, contents, labels.classes(), field.groups, training
+    )
 
 
 def _name(shared: object, arm: Arm, seed: int) -> str:
