@@ -1,7 +1,5 @@
 """More like this: where in an image the features resemble a few examples, and differ from the usual."""
 
-from collections.abc import Sequence
-
 import cv2
 import numpy as np
 
@@ -22,15 +20,14 @@ class Finder:
         """(N, D) unit vectors."""
         return directions((embeddings - self._centre) @ self._whiten, np.zeros(1))
 
-    def patches(self, grid: np.ndarray) -> np.ndarray:
+    def _patches(self, grid: np.ndarray) -> np.ndarray:
         """(rows * columns, D) marks of the patches of a (rows, columns, D) grid of features."""
         rows, columns, depth = grid.shape
         across = cv2.blur(grid.reshape(rows, -1), (1, _PATCH)).reshape(rows, columns, depth).transpose(1, 0, 2)
         both = cv2.blur(across.reshape(columns, -1), (1, _PATCH)).reshape(columns, rows, depth).transpose(1, 0, 2)
         return self.marks(both.reshape(-1, depth))
 
-    def best(self, grid: np.ndarray, examples: Sequence[np.ndarray]) -> tuple[float, int]:
+    def best(self, grid: np.ndarray, examples: np.ndarray) -> tuple[float, int]:
         """How alike the image is to the (K, D) marks of the examples, from -1 to 1, and which is nearest."""
-        patches = self.patches(grid)
-        each = np.array([(patches @ marks.T).max(0).mean() for marks in examples])
-        return float(each.max() + each.mean()) / 2, int(each.argmax())
+        each = (self._patches(grid) @ examples.T).max(0)
+        return float(each.mean()), int(each.argmax())

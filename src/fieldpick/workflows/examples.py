@@ -76,7 +76,7 @@ def ranked(space: Workspace, pool: Sequence[Entry], wanted: Sequence[Example], m
     views = [view for own in looks for view in own]
     sample = reader.read(views[:: len(views) // _SAMPLED_VIEWS + 1], colours=False)
     finder = Finder(np.concatenate([features.grid.reshape(-1, reader.depth)[::3] for features in sample]))
-    marks = [_marks(space, finder, one, whole(one.image, span(one.image))) for one in wanted]
+    marks = np.concatenate([_marks(space, finder, one, whole(one.image, span(one.image))) for one in wanted])
     picks = []
     with reader.in_passing():
         stream = reader.announced(views, "Searching the pool")
