@@ -39,7 +39,7 @@ FLAT = {100: 59, 200: 60, 400: 60.3, 800: 60.2}
         (FLAT, {"interval": None}, False, "too early"),
         ({5000: 60}, {}, False, "too early"),
         ({500: 28, 1000: 34, 2000: 40}, {}, False, "likely to help"),
-        ({40: 1, 80: 1, 160: 1}, {}, False, "learnt little"),
+        ({40: 1, 80: 1, 160: 1}, {}, False, "too little for a forecast"),
         ({20: 10, 40: 20, 80: 30}, {}, False, "likely to help"),
     ],
 )
@@ -47,7 +47,7 @@ def test_status_says_when_to_stop(project, cli, curve, options, stop, words):
     assert project.status().forecast is None
     forecast = with_rounds(project, curve, **options)
     assert forecast.stop == stop and words in forecast.advice and words in cli("-C", project.path, "status")
-    assert [gain.labels for gain in forecast.gains] == [50, 200]
+    assert [gain.labels for gain in forecast.gains] == ([50, 200] if max(curve.values()) >= 10 else [])
     assert all(gain.range[0] < gain.points < gain.range[1] for gain in forecast.gains)
 
 
@@ -58,7 +58,8 @@ def test_a_class_added_since_the_last_score_is_unmeasured(project):
 
 
 def test_the_report_forecasts(trained):
-    assert "The next 200 labels should add" in trained.report().read_text()
+    page, forecast = trained.report().read_text(), trained.status().forecast
+    assert forecast.advice in page and page.count("labels should add about") == len(forecast.gains)
 
 
 def dotted(path, *colours):

@@ -240,7 +240,8 @@ class Saving:
     ratio: float  # the labels that random needs for this score, over `labels`
     bound: str | None  # "at least" or "at most", where the score lies beyond an end of random's curve
     interval: Interval | None  # None with one repeat
-    open_ended: bool  # random's curve ends before the interval does
+    open_below: bool  # the interval is cut off where random's curve starts
+    open_above: bool  # or where it ends
     in_objects: float
 
 

@@ -205,8 +205,9 @@ def status(result: Status, command: str) -> Iterator[str]:
         yield f"Model: round {result.rounds}{score}"
     if result.forecast:
         gains = (f"{one.labels} more labels: {_score(one.points, one.range)}" for one in result.forecast.gains)
-        yield f"Likely gain in {METRICS[result.task]}: {'; '.join(gains)}"
-        yield f"      {result.forecast.advice}"
+        if result.forecast.gains:
+            yield f"Likely gain in {METRICS[result.task]}: {'; '.join(gains)}"
+        yield result.forecast.advice
     if result.brought:
         yield f"Picking and pre-labelling with {result.brought}, until the project's model beats it"
     yield from (f"Out: {counted(count, 'image')} in {short(folder)}" for folder, count in result.batches.items())
@@ -240,7 +241,7 @@ def simulated(result: Simulation) -> Iterator[str]:
     ]
     yield from _table([("labels", *(f"{size:,}" for size in sizes)), *rows])
     if result.savings:
-        yield "Saving: how many times the labels random needs for the same score."
+        yield "Saving: how many times the labels random needs for the same score. Under 1 is worse than random."
         ends = [
             (name, f"{own[-1].labels:,}", _saving(own[-1]), f"{own[-1].in_objects:.2f}")
             for name, own in result.savings.items()
@@ -252,7 +253,8 @@ def simulated(result: Simulation) -> Iterator[str]:
 
 
 def _saving(one: Saving) -> str:
-    interval = f" ({one.interval[0]:.2f} to {one.interval[1]:.2f}{' or more' * one.open_ended})" if one.interval else ""
+    ends = " or less" * one.open_below, " or more" * one.open_above
+    interval = f" ({one.interval[0]:.2f}{ends[0]} to {one.interval[1]:.2f}{ends[1]})" if one.interval else ""
     return f"{one.bound or ''} {one.ratio:.2f}{interval}".strip()
 
 

@@ -5,7 +5,7 @@ from fieldpick.store import Store
 from fieldpick.store.rounds import Round
 
 _AHEAD = 50, 200
-_LEARNT_LITTLE = 10  # a curve that is flat below this score is stuck, not finished
+_LEARNT_LITTLE = 10  # below this score a curve has not taken off, and its slope says nothing
 _FEWEST_ROUNDS = 3
 _UNKNOWN_ERROR = 6.0  # of a score from too few groups for an interval
 
@@ -27,6 +27,8 @@ def forecast(store: Store) -> Forecast | None:
     latest = last and store.rounds.score(last.id, "val")
     if not (last and latest):
         return None
+    if headline(latest) < _LEARNT_LITTLE:
+        return Forecast([], False, "The model has learnt too little for a forecast. Label more, or train for longer.")
     from fieldpick.metrics.forecast import (
         levelled_off,
         outlook,
@@ -46,8 +48,6 @@ def forecast(store: Store) -> Forecast | None:
         return Forecast(gains, False, f"Do not stop yet: val has too little of {names} to measure it.")
     if len(sizes) < _FEWEST_ROUNDS or 2 * sizes[0] > sizes[-1] or not (current and interval):
         return Forecast(gains, False, "It is too early to tell when to stop, and this forecast is a rough one.")
-    if curve[last.images] < _LEARNT_LITTLE:
-        return Forecast(gains, False, "The model has learnt little so far. Train for longer, or `audit` the labels.")
     if levelled_off(sizes, [curve[size] for size in sizes], error):
         return Forecast(gains, True, "You can stop: even twice the labels are likely to add under two points.")
     return Forecast(gains, False, "More labels are likely to help.")

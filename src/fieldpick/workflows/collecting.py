@@ -96,7 +96,9 @@ def collect(
             store.batches.mark_audited(id)
             if all(id != skipped for _, skipped in skips):
                 store.batches.close(id, None)
-        notes += [f"{len(tally.audited):,} images came back from an audit."] * bool(tally.audited)
+        notes += [
+            f"{len(tally.audited):,} images came back from an audit; only those that changed count as collected."
+        ] * bool(tally.audited)
     if strays := sorted(set(space.root.glob("batches/[0-9]*")) - {space.batch_folder(batch.id) for batch in batches}):
         notes.append(f"{strays[0]} is not a batch of this store. Take its labels with `fieldpick add` on it.")
     for batch in (one for one in batches if one.waiting and one.written and not space.batch_folder(one.id).exists()):

@@ -82,7 +82,9 @@ def ranked(space: Workspace, pool: Sequence[Entry], wanted: Sequence[Example], m
         stream = reader.announced(views, "Searching the pool")
         for row, own in enumerate(looks):
             likeness, nearest = max(finder.best(next(stream).grid, marks) for _ in own)
-            picks.append(Pick(row, likeness, f"holds something like {wanted[nearest].image.name} ({likeness:.2f})"))
+            picks.append(
+                Pick(row, likeness, f"its nearest spot to {wanted[nearest].image.name} has likeness {likeness:.2f}")
+            )
         stream.close()
     return sorted(picks, key=lambda one: -one.score)
 
@@ -97,7 +99,13 @@ def _marks(space: Workspace, finder: Finder, example: Example, view: View) -> np
 def _images(space: Workspace, word: str) -> list[ImageRef]:
     path = Path(word).expanduser().absolute()
     if not path.exists():
-        return [entry.image for entry in selected(space.store.images.all(), [word])]
+        try:
+            return [entry.image for entry in selected(space.store.images.all(), [word])]
+        except InputError:
+            raise InputError(
+                f"--like {word}: no such file or folder, and no image of this project. "
+                "A spot is written IMAGE@X,Y or IMAGE@LEFT,TOP,RIGHT,BOTTOM."
+            ) from None
     files, problems = [file for file in walk(path) if file == path or is_image(file)], list[str]()
     if len(files) > _MOST_EXAMPLES:
         raise InputError(f"--like {word}: that is {len(files):,} pictures. Give {_MOST_EXAMPLES} at most.")

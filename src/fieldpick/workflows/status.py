@@ -20,6 +20,8 @@ def status(space: Workspace) -> Status:
     untrained, outlook = store.has_new_labels(), forecast(store)
     if not splits:
         step = "add PATH", "Add a folder of images."
+    elif batches and not images["out"]:
+        step = "collect", f"First check the audited images in batches/{Path(next(iter(batches))).name}."
     elif batches:
         step = "next 20", f"First label the images in batches/{Path(next(iter(batches))).name}."
     elif outlook and outlook.stop and not untrained:

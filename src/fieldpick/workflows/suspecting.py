@@ -25,6 +25,7 @@ from fieldpick.workflows.workspace import Workspace
 _FOLDS = 3
 _STEPS = {"lite": 900, "field": 250}  # for each fold of a thousand images
 _FAINTEST = 0.1
+_ENCLOSED = 0.7  # the share of a labelled box that lies within a prediction
 _HALF_SHARE = 0.01  # of an image: a disagreement this large scores one half
 
 
@@ -89,9 +90,11 @@ def _of_missing(
         guessed, true = _boxes(said.objects), _boxes(labels[image].objects)
         inside = box_iou(guessed, true, [True] * len(true))
         explained = np.maximum(2 * box_iou(guessed, true), inside**2).max(1, initial=0).clip(max=1)
+        around = (box_iou(true, guessed, [True] * len(guessed)) > _ENCLOSED).any(0)
+        slips = np.where(around, "missing, or drawn too small,", "missing")
         yield [
-            Doubt((one.score or 0) * (1 - share), f"{one.label} may be missing {_at(one)}", one)
-            for one, share in zip(said.objects, explained.tolist(), strict=True)
+            Doubt((one.score or 0) * (1 - share), f"{one.label} may be {slip} {_at(one)}", one)
+            for one, share, slip in zip(said.objects, explained.tolist(), slips, strict=True)
         ]
 
 

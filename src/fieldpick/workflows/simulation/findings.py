@@ -14,6 +14,7 @@ from fieldpick.files import spreadsheet_text
 from fieldpick.metrics.intervals import FEWEST_GROUPS
 from fieldpick.metrics.saving import needed, needed_range
 from fieldpick.metrics.significance import letter_groups, mean_interval, paired
+from fieldpick.metrics.summary import FEWEST_OBJECTS
 from fieldpick.results import METRICS, CurvePoint, PairedTest, Saving, Simulation
 from fieldpick.workflows.simulation.plan import BASELINE, Plan
 from fieldpick.workflows.simulation.run import Field, Point
@@ -43,6 +44,14 @@ def findings(points: Points, field: Field, plan: Plan, folder: Path, notes: list
     savings = {name: _savings(points, curves, name) for name in points if name != BASELINE}
     if len(plan.seeds) == 1:
         notes.append("This is one run of each, and seeds differ by a few points. Intervals need --repeats 2 or more.")
+    unclear = [name for name, own in savings.items() if (ends := own[-1].interval) and ends[0] <= 1 <= ends[1]]
+    if unclear:
+        notes.append(f"No clear difference from random: {', '.join(unclear)}. More --repeats or --steps may show one.")
+    tested = Counter(one.label for entry in field.held_out for one in field.labels[entry.image].targets)
+    if unlearnt := [name for name in tested if not counts[name]]:
+        notes.append(f"The pool has none of these, so they score 0 for every strategy: {', '.join(unlearnt)}.")
+    if unmeasured := [name for name in counts if tested[name] < FEWEST_OBJECTS]:
+        notes.append(f"The held-out images have too few of these to measure them: {', '.join(unmeasured)}.")
     if len(set(field.groups)) < FEWEST_GROUPS:
         notes.append("The held-out images are too few or too alike to resample. Intervals show only the seeds' luck.")
     return Simulation(
@@ -76,6 +85,8 @@ def table(points: Points, plan: Plan, classes: Sequence[str]) -> str:
 def _mean(own: Sequence[Point], before: np.ndarray | None, rare: Mapping[str, int], letters: str) -> CurvePoint:
     scores, repeated = np.array([one.score for one in own]), len(own) > 1
 
+    low, high = mean_interval(scores) if repeated else (0, 0)
+
     def mean(values: list[Any]) -> Any:
         """A run without a model counts as 0."""
         known = [value for value in values if value is not None]
@@ -83,7 +94,7 @@ def _mean(own: Sequence[Point], before: np.ndarray | None, rare: Mapping[str, in
 
     classes = dict.fromkeys(name for one in own for name in one.per_class or ())
     return CurvePoint(
-        *(own[0].labels, float(scores.mean()), mean_interval(scores) if repeated else None, scores.tolist()),
+        *(own[0].labels, float(scores.mean()), (max(low, 0), min(high, 100)) if repeated else None, scores.tolist()),
         mean([sum(one.objects.values()) for one in own]),
         mean([sum(one.objects[name] for name in rare) for one in own]),
         {name: mean([(one.per_class or {}).get(name) for one in own]) for name in classes},
@@ -107,7 +118,7 @@ def _savings(points: Points, curves: Mapping[str, Sequence[CurvePoint]], name: s
         savings.append(
             Saving(
                 *(point.labels, round(labels / point.labels, 2), bound, interval if len(own) > 1 else None),
-                high.bound == "at least",
+                *(low.bound == "at most", high.bound == "at least"),
                 round(float(np.interp(labels, sizes, objects)) / max(point.objects, 1), 2),
             )
         )

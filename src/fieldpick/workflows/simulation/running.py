@@ -69,7 +69,9 @@ def play(space: Workspace, field: Field, plan: Plan, folder: Path, jobs: int | N
     on_cpu = space.reader.encoder.hardware.device.type == "cpu"
     jobs = jobs or (min(loky.cpu_count(), _MOST_JOBS) if on_cpu else 1)
     work = [(run, arm.rounds(plan.sizes)) for arm in plan.arms[::-1] for run in runs[arm.name]]
-    if not all(run.has(rounds[-1]) for run, rounds in work):
+    done, total = sum(run.has(size) for run, rounds in work for size in rounds), sum(len(one) for _, one in work)
+    space.progress.say(f"{len(work):,} runs, {total:,} rounds" + (f"; {done:,} are done already." if done else "."))
+    if done < total:
         _encode(space, field)
     with loky.ProcessPoolExecutor(min(jobs, len(work)), env=_ONE_THREAD) as workers:
         try:
