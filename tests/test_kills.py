@@ -80,7 +80,7 @@ def test_training_carries_on_after_ctrl_c(trained, monkeypatch):
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(FieldModel, "losses", losses)
-        patch.setattr("fieldpick.workflows.training._VIEWS_SHARE", 0)
+        patch.setattr("fieldpick.workflows.schedule._VIEWS_SHARE", 0)
         trained.train(minutes=0.15, seed=1)
     said = []
     progress = Progress()

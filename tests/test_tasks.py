@@ -49,11 +49,12 @@ def test_every_strategy_picks_and_prelabels_or_is_refused(farm, cli, task):
             continue
         picked = cli(*command, "--passes", 4, "--confidence", 0.1)["images"]
         assert len(picked) == 2 and "no model" not in picked[0]["reason"]
+        assert project.collect().labelled == 0 and project.cancel().returned == 2
         kinds |= {
             shape["shape_type"] for one in picked for shape in json.loads(Path(one["file"]).read_text())["shapes"]
         }
     assert kinds <= {"rectangle" if task == "boxes" else "polygon"}
-    assert project.collect().labelled == 0
+    project.pick(2, split="pool")
     text = cli("-C", project.path, "next", 2, "--accept-unchanged", "--minutes", 0.02)
     metric = {"semantic": "mIoU", "boxes": "box AP"}[task]
     assert "Trained" in text and metric.lower() in text.lower() and metric in cli("-C", project.path, "status")
@@ -181,7 +182,7 @@ def test_another_projects_model_is_the_start_and_its_images_are_never_scored(_fa
 @pytest.mark.parametrize(
     ("task", "command", "message"),
     [
-        ("boxes", "train --model fchardnet", "Use field or maskrcnn"),
+        ("boxes", "train --model fchardnet", "Use field, lite or maskrcnn"),
         ("semantic", "next 2 --model maskrcnn", "Use field or fchardnet"),
         ("boxes", "train --backbone resnet18", "field has no --backbone"),
         ("boxes", "train --model maskrcnn --backbone vgg", "Choose from: resnet18"),

@@ -35,7 +35,8 @@ def pick(evidence: Evidence, count: int, rng: np.random.Generator) -> list[Pick]
         offer, row = offers[choice.image], best[choice.image]
         if curiosity[choice.image] < offer @ needs:
             label = int((offer * needs).argmax())
-            reason = _for_a_class(evidence.classes[label], offer[label], counts[:, label])
+            seen = f" (certainty {found.scores[row]:.2f})" if found.labels[row] == label else ""
+            reason = _for_a_class(evidence.classes[label] + seen, offer[label], counts[:, label])
         else:
             reason = _for_curiosity(evidence.classes[found.labels[row]], found.scores[row])
         picks.append(Pick(choice.image, choice.gain, f"{reason}; {standing(choice)}"))

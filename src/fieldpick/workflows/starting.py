@@ -29,7 +29,8 @@ class Choice(NamedTuple):
 def fitting_kind(task: str, name: str) -> Kind:
     kind = choose("kind of model", name, MODELS)
     if task not in kind.tasks:
-        fitting = " or ".join(other for other, one in MODELS.items() if task in one.tasks)
+        *others, last = (other for other, one in MODELS.items() if task in one.tasks)
+        fitting = f"{', '.join(others)} or {last}"
         raise InputError(f"{name} is for {' and '.join(kind.tasks)}, and this project is {task}. Use {fitting}.")
     return kind
 
