@@ -7,6 +7,7 @@ from fieldpick.labels.detections import Detections
 from fieldpick.labels.raster import Cutout
 from fieldpick.picking import Candidates, Evidence, auto, coverage, maskal, spaced
 from fieldpick.picking.coverage import directions
+from fieldpick.picking.regions import regions
 from fieldpick.picking.registry import SIMULATED
 
 
@@ -37,7 +38,7 @@ def test_every_strategy_picks_distinct_images_with_reasons_and_repeats_itself(na
 
 def test_auto_goes_for_the_class_with_few_labels_and_says_so():
     picks = {one.image: one.reason for one in auto.pick(evidence(), 10, np.random.default_rng(0))}
-    assert picks.keys() >= {0, 1, 2} and "caruru, a rare class: labelled in 1 of 20" in picks[0]
+    assert picks.keys() >= {0, 1, 2} and "caruru (certainty 0.70), a rare class: labelled in 1 of 20" in picks[0]
 
 
 def test_auto_tries_an_image_in_which_the_model_finds_nothing():
@@ -128,3 +129,11 @@ def test_maskal_with_one_class_weighs_it_against_background():
 def test_maskal_picks_the_least_certain_and_can_pick_an_image_with_no_detection():
     picks = maskal.pick(Evidence(4, doubts=1 - np.array([0.9, np.nan, 0.2, 0.7])), 3, np.random.default_rng(0))
     assert [one.image for one in picks] == [2, 1, 3] and "finds nothing" in picks[1].reason
+
+
+def test_a_class_that_wins_nowhere_offers_the_patch_where_it_is_likeliest():
+    chances = np.zeros((3, 8, 8), np.float32)
+    chances[1], chances[2, 2:4, 5:7] = 0.7, 0.2
+    chances[0] = 1 - chances[1:].sum(0)
+    found = regions(chances, np.ones((2, 2, 4), np.float32))
+    assert found.labels.tolist() == [1, 2] and found.boxes[1].tolist() == [5, 2, 7, 4]

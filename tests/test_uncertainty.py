@@ -67,7 +67,7 @@ def test_regions_are_the_plants_with_their_own_features_and_soil_only_where_ther
     assert regions(chances, features).labels.tolist() == [0]
     chances[:, 2:6, 32:36] = np.array([0.1, 0.3, 0.6])[:, None, None]
     found = regions(chances, features)
-    assert found.labels.tolist() == [2] and found.boxes.tolist() == [[32, 2, 36, 6]]
+    assert found.labels.tolist() == [2, 1] and found.boxes[0].tolist() == [32, 2, 36, 6]
     np.testing.assert_allclose([*found.class_scores[0], *found.embeddings[0]], [0.1, 0.3, 0.6, 0, 1], atol=1e-5)
 
 

@@ -13,6 +13,7 @@ _OBJECTS_PER_IMAGE = 6
 _FAINTEST = 0.15
 _COVER_POWER = 0.2
 _CURIOSITY = 300  # over the square of the number of labels, and ten
+_PIXEL_CURIOSITY = 30  # a class map names every pixel, so a weak region is a poor sign of a new class
 _STRANGEST = 12  # the power on an image's rank: only the top tenth or so stand out
 _WEAKNESS = 10  # a weak detection against an unfamiliar object or scene, as a sign of a new class
 
@@ -28,9 +29,10 @@ def pick(evidence: Evidence, count: int, rng: np.random.Generator) -> list[Pick]
     offers, scenes = _offers(evidence, best, cover, objects, known, rng), cover.novelty + 1e-6
     signs = _WEAKNESS * _ranks(-found.scores[best]) + _ranks(novelty(objects[best], known)) + _ranks(scenes)
     strangeness, have, picks = _ranks(signs) ** _STRANGEST, np.sqrt(np.nan_to_num(counts)).sum(0), []
+    keenness = _PIXEL_CURIOSITY if BACKGROUND in evidence.classes else _CURIOSITY
     for labelled in range(len(counts), len(counts) + min(count, evidence.count)):
         needs = 1 / (1 + have)
-        curiosity = _CURIOSITY / (10 + labelled) ** 2 * strangeness * (cover.novelty / scenes) ** 2
+        curiosity = keenness / (10 + labelled) ** 2 * strangeness * (cover.novelty / scenes) ** 2
         choice = cover.take(offers @ needs + curiosity + 1e-9, _COVER_POWER)
         offer, row = offers[choice.image], best[choice.image]
         if curiosity[choice.image] < offer @ needs:

@@ -7,6 +7,7 @@ from fieldpick.labels.detections import Detections
 from fieldpick.picking.doubt import entropy
 
 _REGIONS = 6
+_FAINTEST = 1e-4
 
 
 def regions(chances: np.ndarray, features: np.ndarray) -> Detections:
@@ -21,6 +22,10 @@ def regions(chances: np.ndarray, features: np.ndarray) -> Detections:
         held = np.bincount(numbers.ravel(), doubt.ravel(), count)[1:]
         order = np.argsort(-held)[:_REGIONS].tolist()
         patches += [(rank, -held[row], kind, numbers == row + 1) for rank, row in enumerate(order)]
+    for kind in range(1, len(chances)):  # a class with few labels may win nowhere, yet show where it is likeliest
+        if kind not in kinds and (peak := chances[kind].max()) > _FAINTEST:
+            numbers = cv2.connectedComponents((chances[kind] > peak / 2).view(np.uint8))[1]
+            patches.append((0, -peak, kind, numbers == numbers.flat[chances[kind].argmax()]))
     patches = sorted(patches, key=lambda patch: patch[:2])[:_REGIONS]
     labels, masks = np.array([patch[2] for patch in patches]), [patch[3] for patch in patches]
     class_scores = np.array([chances[:, mask].mean(1) for mask in masks])
