@@ -109,11 +109,10 @@ def test_an_audit_puts_a_wrong_class_and_a_missing_object_first(tmp_path, tiny_e
         labelme(image, *map(shape, names, outlines))
     project = Project.init(tmp_path / "farm", task, encoder=tiny_encoder)
     project.add(tmp_path / "set", split="pool")
-    project.add(photos(tmp_path / "val", 1), split="val")
     result = cli("-C", project.path, "audit", 2, "--json")
     reasons = {Path(one["path"]).stem: one["reason"] for one in result["images"]}
     assert reasons.keys() == {"0", "1"} and "looks like blue" in reasons["0"] and "blue" in reasons["1"]
-    assert Path(result["page"]).read_text().count("<img") == 2
+    assert Path(result["page"]).read_text().count("<img") == 2 and project.status().splits.keys() == {"pool"}
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""What more labels will add: many curves that flatten with each doubling, weighted by how they fit the scores."""
+"""What more labels will add: many possible learning curves, weighted by how they fit the scores."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 _CURVES = 4_000
-_USUAL_SLOPE, _SLOPE_SPREAD = 0.2, 0.8  # points for a doubling, over score * (1 - score / 100); its log's deviation
-_FLATTENING = 0.55, 1.0  # what each doubling leaves of the slope
+_USUAL_SLOPE, _SLOPE_SPREAD = 0.3, 0.8  # points for a doubling, over score * (1 - score / 100); its log's deviation
+_FLATTENING = 0.6, 1.2  # what each doubling leaves of the slope
 _SEED_NOISE = 1.2  # points between two trainings on the same labels
 _REACH = 8  # sizes this many times smaller say little of the present slope
 

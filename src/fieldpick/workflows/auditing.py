@@ -8,7 +8,7 @@ from fieldpick.images import ImageRef
 from fieldpick.labels import ImageLabels
 from fieldpick.results import Batch
 from fieldpick.store.batches import AUDIT, Item
-from fieldpick.workflows import sending, splits
+from fieldpick.workflows import sending
 from fieldpick.workflows.picking import Request, record
 from fieldpick.workflows.suspecting import Doubt, doubts
 from fieldpick.workflows.workspace import Workspace
@@ -27,7 +27,8 @@ def audit(space: Workspace, request: Request) -> tuple[Batch, list[Suspect]]:
     store, notes = space.store, list[str]()
     if stopped := sending.resumed(space):
         return stopped, []
-    splits.settle_for_training(space, notes)
+    if held := sum(entry.split != "pool" for entry in store.images.all(state="labelled")):
+        notes.append(f"{held:,} labelled images are held out, and were not checked.")
     labels, entries = (
         store.labels.current("pool"),
         space.present(store.images.all(split="pool", state="labelled"), notes),
