@@ -68,8 +68,10 @@ def masks(run: Run) -> dict[str, Any]:
     count = len(_images(run, "strawberry", "pool"))
     sizes = [round(_SHARE * count / part) for part in (4, 2, 1)]
     minutes, result = ["--minutes", 0.03] * run.quick, {"labels": sizes[-1]}
+    classes = sorted(set().union(*map(_classes, _images(run, "strawberry", "pool"))))
     for strategy in ("auto", "random"):
         root = _project(run, run.folder / strategy, "instance", "strawberry", "--no-labels")
+        run("-C", root, "classes", *(f"--new-class={name}" for name in classes))
         for before, size in zip([0, *sizes], sizes, strict=False):
             batch = run("-C", root, "pick", size - before, "--strategy", strategy, "--split", "pool")
             for picked in batch["images"]:
