@@ -19,6 +19,7 @@ from fieldpick.models.training import fit
 from fieldpick.picking.contents import left_out
 from fieldpick.picking.coverage import directions
 from fieldpick.workflows.guessing import predictions, whole_views
+from fieldpick.workflows.schedule import Steps
 from fieldpick.workflows.sighting import embedded
 from fieldpick.workflows.workspace import Workspace
 
@@ -64,12 +65,8 @@ def _trained(
     views = [view for image in labels for view in tiles(image, model.span(image, reader))]
     reader.prepare(views, "Encoding labelled images")
     with space.progress.task(title, steps) as reach:
-
-        def reached(done: int) -> float:
-            reach(done)
-            return done / steps
-
-        fit(model.network, model.losses(plain_lesson(views, labels, task), reader, rng), model.pace, reached)
+        losses = model.losses(plain_lesson(views, labels, task), reader, rng)
+        fit(model.network, losses, model.pace, Steps(steps, reach).reached)
     return model
 
 

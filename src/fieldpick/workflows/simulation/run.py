@@ -50,7 +50,6 @@ class Point:
 
     labels: int
     objects: dict[str, int]  # labelled so far, by class
-    picked: list[str]  # the digests of the images labelled so far
     score: float = 0
     draws: list[float] | None = None  # the score under each resampling of the held-out images
     per_class: dict[str, float] | None = None
@@ -92,8 +91,8 @@ class Run:
             replay.label(space, request, field.labels)
         if store.has_new_labels():
             steps = max(1, round((arm.steps or field.steps) * _effort(field.sizes, arm, size)))
-            course = Course(field.model, None, self.seed, arm.recipe, steps=steps, plain=arm.plain)
-            train(space, replace(course, afresh=field.afresh), time.monotonic())
+            course = Course(field.model, None, self.seed, arm.recipe, steps=steps, plain=arm.plain, afresh=field.afresh)
+            train(space, course, time.monotonic())
         for earlier in store.rounds.all()[:-1]:
             space.model_file(earlier.id).unlink(missing_ok=True)
 
@@ -110,8 +109,7 @@ def _effort(sizes: Sequence[int], arm: Arm, size: int) -> float:
 
 
 def _scored(space: Workspace, field: Field) -> Point:
-    picked = [entry.image.digest for entry in space.store.images.all(state="labelled")]
-    point = Point(len(picked), space.store.labels.object_counts(), picked)
+    point = Point(space.store.images.counts()["pool", "labelled"], space.store.labels.object_counts())
     if not space.store.rounds.last():
         return point
     truth = {entry.id: field.labels[entry.image] for entry in field.held_out}
