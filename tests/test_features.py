@@ -29,7 +29,7 @@ def test_features_equal_those_of_transformers(tiny_encoder, tmp_path, real, prec
     except InputError:
         pytest.skip(f"{HUB} cannot be fetched")
     pixels = decode(inspect(photo(tmp_path / "a.png", size=(256, 192))).image)
-    ((codes, steps),) = encoder.encode([pixels])
+    ((codes, steps),) = encoder.encode([encoder.resized(pixels)])
     scaled = (cv2.resize(pixels, (224, 168), interpolation=cv2.INTER_AREA) / 255 - (0.485, 0.456, 0.406)) / (
         0.229,
         0.224,
@@ -76,6 +76,7 @@ def test_a_damaged_cache_costs_only_time(reader, tmp_path, damage):
     view = whole(inspect(photo(tmp_path / "a.jpg")).image, 8)
     (first,) = reader.read([view])
     damage(next((tmp_path / "cache" / "features").iterdir()))
+    reader = FeatureReader(reader.encoder, tmp_path / "cache", 10**8, SILENT)
     assert np.array_equal(next(reader.read([view])).codes, first.codes)
 
 

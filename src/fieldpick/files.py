@@ -6,22 +6,27 @@ import unicodedata
 from collections.abc import Iterator
 from pathlib import Path, PurePath, PurePosixPath
 
+from fieldpick.urls import Url
+
 PROJECT_FILE = "fieldpick.toml"
 DRAWN_ON = ".fieldpick-overlays"  # marks a folder of pictures that must not be taken for the photos
 UNREVIEWED = ".fieldpick-unreviewed"  # marks a folder in which a blank label file is nobody's word
 _CONTROL = re.compile("[\x00-\x1f]")
 
 
-def write_whole(path: Path, content: bytes | str) -> None:
-    """Write so that a kill leaves the old file or the new one, never half of either."""
+def write_whole(path: Path, content: bytes | str, *, shared: bool = False) -> None:
+    """Write so that a kill leaves the old file or the new one. If `shared`, others may be writing it too."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.partial")
+    partial = path.with_name(f".{path.name}{os.urandom(4 * shared).hex()}.partial")
     partial.write_bytes(content.encode() if isinstance(content, str) else content)
     partial.replace(path)
 
 
 def walk(root: Path) -> Iterator[Path]:
     """The files at or below `root` in a fixed order, without hidden ones or other projects' own files."""
+    if isinstance(root, Url):
+        yield from root.files()
+        return
     if not root.is_dir():
         yield root
         return

@@ -2,7 +2,7 @@
 
 import ctypes
 import platform
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -12,6 +12,8 @@ import torch
 from fieldpick.errors import InputError
 
 Network = TypeVar("Network", bound=torch.nn.Module)
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,32 @@ class Hardware:
         """(B, 3, H, W) around zero, from uint8 pictures of one size."""
         stacked = torch.from_numpy(np.stack(pictures)).to(self.device)
         return stacked.to(self.dtype).sub_(128).mul_(1 / 64).permute(0, 3, 1, 2)
+
+
+@dataclass
+class Batching:
+    """How many cells of views a network takes at a time. It halves when the card's memory runs out."""
+
+    cells: int
+
+    def count(self, cells_each: int) -> int:
+        return max(1, self.cells // cells_each)
+
+    def map(self, function: Callable[[Sequence[T]], Iterable[R]], items: Sequence[T], cells_each: int) -> Iterator[R]:
+        while batch := items[: self.count(cells_each)]:
+            try:
+                results = list(function(batch))
+            except torch.OutOfMemoryError as error:
+                if len(batch) == 1:
+                    raise out_of_memory() from error
+                self.cells = len(batch) * cells_each // 2
+                continue
+            yield from results
+            items = items[len(batch) :]
+
+
+def out_of_memory() -> InputError:
+    return InputError('The GPU is out of memory. Close other programs, or set device = "cpu" in fieldpick.toml.')
 
 
 def choose_hardware(device: str = "auto", precision: str = "auto") -> Hardware:

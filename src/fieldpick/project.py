@@ -110,6 +110,7 @@ class Project:
         bands: Sequence[int | str] = (),
         new_classes: Sequence[str] = (),
         rename: Mapping[str, str] | None = None,
+        ray: str | None = None,
     ) -> Added:
         """Add images, videos and mosaics, and any labels found with them. The files stay where they are."""
         from fieldpick.formats.registry import FORMATS
@@ -121,8 +122,8 @@ class Project:
         check_choice("meaning of empty", empty, "labelled", "unlabelled")
         way, cutting = None if group_by is None else str(group_by), sampling(every, window, bands)
         options = Options(split, labels, format, empty, class_key, way, cutting, many(new_classes), rename or {})
-        with self._space.exclusive():
-            return add(self._space, existing(many(paths)), options)
+        with self._space.exclusive(), self._space.on(ray):
+            return add(self._space, existing(many(paths), urls=True), options)
 
     def split(self, by: PathLike | None = None, *, val: float = 0.1, test: float = 0.1, seed: int = 0) -> Split:
         """Split all images anew, keeping groups whole and giving each class its share."""
@@ -170,6 +171,7 @@ class Project:
         model: object = None,
         rename: Mapping[str, str] | None = None,
         uncertainty: Uncertainty = _USUAL,
+        ray: str | None = None,
     ) -> Batch:
         """Write a batch of the images most worth labelling, pre-labelled once there is a model.
 
@@ -185,7 +187,7 @@ class Project:
         )
         request = replace(request, like=examples(self._space, many(like)))
         request.check(self._space)
-        with self._space.exclusive():
+        with self._space.exclusive(), self._space.on(ray):
             batch = pick(self._space, replace(request, insist=model is not None), adopt(self._space, request))
         if batch.batch is None:
             raise InputError(
@@ -289,6 +291,7 @@ class Project:
         model: object = None,
         recipe: Recipe = _PLAIN,
         uncertainty: Uncertainty = _USUAL,
+        ray: str | None = None,
     ) -> Batch:
         """One round: collect, train if there are new labels, evaluate, and pick.
 
@@ -302,7 +305,7 @@ class Project:
             count, strategy, to, None, seed, url, many(labellers), many(within), uncertainty, model, rename or {}
         )
         request.check(self._space)
-        with self._space.exclusive():
+        with self._space.exclusive(), self._space.on(ray):
             return one_round(self._space, request, minutes, recipe, accept_unchanged, many(new_classes))
 
     def predict(
@@ -319,20 +322,24 @@ class Project:
         every: float = 1.0,
         window: int | None = None,
         bands: Sequence[int | str] = (),
+        ray: str | None = None,
     ) -> Written:
-        """Write the objects that the model finds in any images, with their certainties."""
+        """Write the objects that the model finds in any images, with their certainties. A mosaic also gets GeoJSON."""
+        from fieldpick.formats.registry import FORMATS
         from fieldpick.workflows.finding import existing
 
         if not 0 <= min_score <= 1:
             raise InputError(f"The lowest certainty to keep is {min_score}; it must be from 0 to 1.")
         if passes:
             Uncertainty(passes)
-        found = existing(many(paths))
-        from fieldpick.workflows.predicting import predict
+        check_choice("format", to, *FORMATS, "geojson")
+        found, cutting = existing(many(paths), urls=True), sampling(every, window, bands)
+        from fieldpick.workflows.opening import open_model
+        from fieldpick.workflows.predicting import Wish, predict
 
-        return predict(
-            self._space, found, out, to, min_score, overlays, passes, model, rename, sampling(every, window, bands)
-        )
+        with self._space.on(ray):
+            wish = Wish(FORMATS.get(to), min_score, overlays, passes, cutting)
+            return predict(self._space, open_model(self._space, model, rename), found, out, wish)
 
     def stability(
         self, images: int = 20, *, model: object = None, uncertainty: Uncertainty = _USUAL, seed: int = 0
@@ -361,6 +368,7 @@ class Project:
         out: PathLike | None = None,
         recipe: Recipe = _PLAIN,
         uncertainty: Uncertainty = _USUAL,
+        ray: str | None = None,
     ) -> Simulation:
         """Replay the loop on the labelled pool, and measure how many labels each strategy saves against random."""
         from fieldpick.report.simulation import write_simulation
@@ -374,7 +382,8 @@ class Project:
         from fieldpick.workflows.simulation.simulating import simulate
 
         folder = Path(out).expanduser().resolve() if out else self.path / "simulation"
-        result = simulate(self._space, wanted, folder, jobs)
+        with self._space.on(ray):
+            result = simulate(self._space, wanted, folder, jobs)
         write_simulation(result, self.path.name)
         return result
 

@@ -20,6 +20,7 @@ class Settings:
     task: str = _setting("instance", "What is labelled.", "instance", "semantic", "boxes")
     encoder: str = _setting("facebook/dinov2-small", "DINOv2 weights: a name on huggingface.co, or a folder.")
     cache_gb: float = _setting(10.0, "The most disk space that cache/ takes.")
+    shortlist: str | int = _setting("auto", 'How many images a round scores: "auto", "all" or a number.')
     device: str = _setting("auto", "Where the networks run.", "auto", "cpu", "cuda", "mps")
     precision: str = _setting("auto", "auto is bf16 where the processor has it.", "auto", "bf16", "fp32")
 
@@ -32,6 +33,8 @@ class Settings:
             raise InputError(f"encoder is {self.encoder!r}; it must be a name or a folder, in quotes.")
         if type(self.cache_gb) not in (int, float) or not 0.01 <= self.cache_gb < math.inf:
             raise InputError(f"cache_gb is {self.cache_gb!r}; it must be a number, 0.01 or more.")
+        if self.shortlist not in ("auto", "all") and not (type(self.shortlist) is int and self.shortlist > 0):
+            raise InputError(f'shortlist is {self.shortlist!r}; it must be "auto", "all" or a number from 1 up.')
 
     @classmethod
     def read(cls, path: Path) -> Self:

@@ -69,6 +69,7 @@ def init(call: Call, folder: str, task: str, classes: list[str], encoder: str | 
 @option("--empty", help="labelled or unlabelled: what an image listed with no object is.")
 @options.new_classes
 @options.rename
+@options.ray
 @pass_obj
 def add(call: Call, no_labels: bool, **given: Any) -> None:
     """Add images, videos, mosaics and their labels."""
@@ -102,6 +103,7 @@ def status(call: Call) -> None:
 @options.model
 @options.rename
 @options.uncertainty
+@options.ray
 @pass_obj
 def pick(call: Call, **given: Any) -> None:
     """Write a batch of the images most worth labelling."""
@@ -180,6 +182,7 @@ def train(call: Call, **given: Any) -> None:
 @options.model
 @options.recipe
 @options.uncertainty
+@options.ray
 @pass_obj
 def next_round(call: Call, **given: Any) -> None:
     """Collect, train, evaluate, and pick a new batch."""
@@ -201,7 +204,7 @@ def evaluate(call: Call, **given: Any) -> None:
 @app.command()
 @options.paths
 @option("--out", metavar="DEST", required=True, help="The folder to write into.")
-@option("--to", default="labelme", show_default=True, help=f"{options.FORMATS}.")
+@option("--to", default="labelme", show_default=True, help=f"{options.FORMATS}; or geojson alone, for mosaics.")
 @options.every
 @options.window
 @options.bands
@@ -210,6 +213,7 @@ def evaluate(call: Call, **given: Any) -> None:
 @option("--overlays", is_flag=True, help="Also draw the objects on copies of the images.")
 @options.model
 @options.rename
+@options.ray
 @pass_obj
 def predict(call: Call, **given: Any) -> None:
     """Find objects, or name pixels, in any images."""
@@ -263,6 +267,7 @@ def stability(call: Call, **given: Any) -> None:
 @option("--out", metavar="DIR", help="Default: simulation in the project.")
 @options.recipe
 @options.uncertainty
+@options.ray
 @pass_obj
 def simulate(call: Call, **given: Any) -> None:
     """Measure what picking saves, on a labelled pool."""

@@ -13,6 +13,7 @@ from safetensors.numpy import load, save
 from fieldpick.files import write_whole
 
 Arrays = dict[str, np.ndarray]
+_RECOUNT = 0.02  # the share of the budget that is written before what other processes wrote is counted too
 
 
 class Cache:
@@ -20,7 +21,10 @@ class Cache:
 
     def __init__(self, folder: Path, budget: int) -> None:
         self.folder, self.budget = folder, budget
-        self._used = 0
+        self._used = self._written = 0
+
+    def named(self, start: str) -> list[str]:
+        return [key for key in self._sizes if key.startswith(start)]
 
     def __contains__(self, key: str) -> bool:
         if key not in self._sizes:
@@ -36,21 +40,24 @@ class Cache:
             arrays = load((self.folder / key).read_bytes())
             os.utime(self.folder / key)
         except (OSError, SafetensorError):
-            self._drop(key)
+            self.drop(key)
             return None
         self._sizes.move_to_end(key)
         return arrays
 
     def put(self, key: str, arrays: Arrays, *, evict: bool = True) -> None:
         content = save(arrays)
-        self._drop(key)
+        if self._written > _RECOUNT * self.budget:
+            del self._sizes
+        self.drop(key)
         if len(content) > self.budget - (0 if evict else self._used):
             return
         self._shrink(self.budget - len(content))
-        with suppress(FileNotFoundError):  # another process has just written the same
-            write_whole(self.folder / key, content)
+        with suppress(FileNotFoundError):  # another process has dropped it half written
+            write_whole(self.folder / key, content, shared=True)
         self._sizes[key] = len(content)
         self._used += len(content)
+        self._written += len(content)
 
     def enforce_budget(self) -> None:
         """The budget may have been lowered since the files were written."""
@@ -60,18 +67,18 @@ class Cache:
     def _sizes(self) -> OrderedDict[str, int]:
         self.folder.mkdir(parents=True, exist_ok=True)
         found = []
-        for file in self.folder.iterdir():
+        for file in os.scandir(self.folder):
             with suppress(FileNotFoundError):
                 status = file.stat()
                 found.append((status.st_mtime_ns, file.name, status.st_size))
-        self._used = sum(size for _, _, size in found)
+        self._used, self._written = sum(size for _, _, size in found), 0
         return OrderedDict((name, size) for _, name, size in sorted(found))
 
     def _shrink(self, size: int) -> None:
         while self._sizes and self._used > size:
-            self._drop(next(iter(self._sizes)))
+            self.drop(next(iter(self._sizes)))
 
-    def _drop(self, key: str) -> None:
+    def drop(self, key: str) -> None:
         if key in self._sizes:
             self._used -= self._sizes.pop(key)
             with suppress(FileNotFoundError):

@@ -1,12 +1,13 @@
 """Images: what identifies one, decoding, and the views of it that networks see."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".heic", ".heif"}
 )
 VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mts", ".mpg", ".mpeg"})
+WINDOW = 1024  # pixels along the side of a mosaic's window
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,9 +53,9 @@ class ImageRef:
         """Its path, with a media fragment if it is a piece of that file."""
         match self.piece:
             case Frame(seconds=seconds):
-                return Path(f"{self.path}#t={seconds:g}")
+                return self.path.with_name(f"{self.path.name}#t={seconds:g}")
             case Window(left, top):
-                return Path(f"{self.path}#xywh={left},{top},{self.width},{self.height}")
+                return self.path.with_name(f"{self.path.name}#xywh={left},{top},{self.width},{self.height}")
         return self.path
 
 
@@ -75,3 +76,8 @@ class Sampling:
     every: float = 1.0  # seconds between frames
     window: int | None = None  # pixels; with it, or with `bands`, every TIFF is a mosaic
     bands: tuple[str, ...] = ()  # numbers or names
+    least_data: float = field(default=0.05, repr=False)  # a window with no more than this share mapped is left out
+
+    @property
+    def side(self) -> int:
+        return self.window or WINDOW

@@ -8,16 +8,16 @@ from typing import TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
+THREADS = min(os.cpu_count() or 1, 16)
 
 
-def ahead(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """`map` on threads that stay only a few items in front, so memory does not grow with the job."""
-    workers = min(os.cpu_count() or 1, 8)
+def ahead(function: Callable[[T], R], items: Iterable[T], lead: int = min(THREADS, 8)) -> Iterator[R]:
+    """`map` on threads that stay only `lead` items in front, so memory does not grow with the job."""
     pending: deque[Future[R]] = deque()
-    with ThreadPoolExecutor(workers) as pool:
+    with ThreadPoolExecutor(min(THREADS, lead)) as pool:
         for item in items:
             pending.append(pool.submit(function, item))
-            if len(pending) > workers:
+            if len(pending) > lead:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

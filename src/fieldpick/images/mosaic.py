@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from itertools import pairwise, product
 from pathlib import Path
 from typing import Any
@@ -11,12 +11,11 @@ import numpy as np
 from PIL import TiffImagePlugin
 
 from fieldpick.errors import ImageError
-from fieldpick.images import ImageRef, Inspection, Sampling, Window
+from fieldpick.images import WINDOW, ImageRef, Inspection, Sampling, Window
 from fieldpick.images.identity import digest_of, file_digest, fingerprint
 from fieldpick.progress import Progress
+from fieldpick.urls import Url
 
-_WINDOW = 1024
-_LEAST_DATA = 0.05  # the share of a window that has to be mapped
 _GEO_TAGS = (33550, 33922, 34264, 34735)
 _WIDTH, _HEIGHT, _SAMPLES, _FORMAT = 256, 257, 277, 339
 
@@ -35,21 +34,21 @@ def is_mosaic(path: Path, sampling: Sampling) -> bool:
             directory.load(file)
             tags = {tag: directory[tag] for tag in (*_GEO_TAGS, _WIDTH, _HEIGHT, _SAMPLES, _FORMAT) if tag in directory}
         bands, unsigned = tags.get(_SAMPLES, 1), set(np.ravel(tags.get(_FORMAT, 1))) == {1}
-        plain = max(tags[_WIDTH], tags[_HEIGHT]) <= 1.5 * _WINDOW and bands in (1, 3) and unsigned
+        plain = max(tags[_WIDTH], tags[_HEIGHT]) <= 1.5 * WINDOW and bands in (1, 3) and unsigned
         return bands > 4 or (any(tag in tags for tag in _GEO_TAGS) and not plain)
     except (OSError, SyntaxError, KeyError, IndexError, ValueError):
         return False  # reading it as a photo says what is wrong
 
 
 def windows(path: Path, sampling: Sampling, progress: Progress) -> list[Inspection]:
-    found, side = [], sampling.window or _WINDOW
+    found, side = [], sampling.side
     with _opened(path) as source:
         content, bands = file_digest(path), _bands(path, source, sampling.bands)
         limits, places = _limits(source, bands), list(product(_cuts(source.height, side), _cuts(source.width, side)))
         for (top, bottom), (left, right) in progress.track(places, f"Reading {path.name}", len(places)):
             window, size = Window(left, top, source.width, source.height, bands, limits), (right - left, bottom - top)
             pixels, mapped = _read(source, window, *size)
-            if mapped.mean() >= _LEAST_DATA:
+            if mapped.mean() > sampling.least_data:
                 image = ImageRef(path, digest_of(f"{content}@{left},{top},{size},{bands}"), *size, piece=window)
                 found.append(Inspection(image, 1, fingerprint(pixels)))
     if not found:
@@ -60,6 +59,19 @@ def windows(path: Path, sampling: Sampling, progress: Progress) -> list[Inspecti
 def decode(image: ImageRef, window: Window) -> np.ndarray:
     with _opened(image.path) as source:
         return _read(source, window, image.width, image.height)[0]
+
+
+def placement(path: Path) -> tuple[tuple[float, ...], str | None]:
+    """The affine matrix from its pixels to the map, and the name of the map's coordinate system if it has one."""
+    with _opened(path) as source:
+        matrix, system = source.transform, source.crs
+        if matrix.is_identity and source.gcps[0]:
+            from rasterio.transform import from_gcps
+
+            matrix, system = from_gcps(source.gcps[0]), source.gcps[1]
+        code = system and system.to_authority(confidence_threshold=90)
+        name = f"urn:ogc:def:crs:{code[0]}::{code[1]}" if code else system and system.to_wkt()
+    return tuple(matrix)[:6], "urn:ogc:def:crs:OGC:1.3:CRS84" if code == ("EPSG", "4326") else name or None
 
 
 def _cuts(length: int, side: int) -> list[tuple[int, int]]:
@@ -118,7 +130,9 @@ def _opened(path: Path) -> Iterator[Any]:
         raise ImageError(f"{path}: an orthomosaic, which needs the extra `geo`. Run `pip install rasterio`.") from error
     try:
         with warnings.catch_warnings(action="ignore", category=rasterio.errors.NotGeoreferencedWarning):
-            source = rasterio.open(path, driver="GTiff")  # other drivers can point at other files and hosts
+            with path.reached() if isinstance(path, Url) else nullcontext((None, path)) as (system, name):
+                # Other drivers can point at other files and hosts.
+                source = rasterio.open(name, driver="GTiff", opener=system)
         with source, rasterio.Env(GDAL_CACHEMAX=256 << 20):
             yield source
     except (rasterio.errors.RasterioError, OSError) as error:

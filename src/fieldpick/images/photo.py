@@ -38,7 +38,7 @@ def header(path: Path) -> tuple[int, int, int] | None:
     with suppress(*_UNREADABLE):
         if size := _plain_jpeg_size(path):
             return *size, 1
-        with open_picture(path, _formats(path)) as picture:
+        with path.open("rb") as file, open_picture(file, _formats(path)) as picture:
             return _upright_size(picture)
     return None
 

@@ -1,9 +1,10 @@
 """Frames of videos, known by file and time. None is written out until it is picked."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from threading import RLock
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,17 @@ from fieldpick.progress import Progress
 
 # Not playlists, which FFmpeg would follow to other files and hosts.
 _CONTAINERS = "mov,mp4,avi,matroska,webm,mpegts,mpeg"
+_PLAYED_THROUGH = 3  # seconds; to a frame further on, a seek is quicker
+_MOST_OPEN = 8
+
+
+class _Playhead(NamedTuple):
+    path: Path
+    seconds: float
+    player: Generator[np.ndarray, Frame, None]
+
+
+_lock, _idle, _keepers = RLock(), list[_Playhead](), list[object]()
 
 
 def frames(path: Path, sampling: Sampling, progress: Progress) -> list[Inspection]:
@@ -41,14 +53,46 @@ def frames(path: Path, sampling: Sampling, progress: Progress) -> list[Inspectio
     return found
 
 
+@contextmanager
+def kept_open() -> Iterator[None]:
+    """Meanwhile, a video plays on from one wanted frame to the next. A seek decodes all since a key frame anew."""
+    _keepers.append(None)
+    try:
+        yield
+    finally:
+        with _lock:
+            _keepers.pop()
+            _close_spare()
+
+
 def decode(path: Path, wanted: Frame) -> np.ndarray:
+    with _lock:
+        near = [one for one in _idle if one.path == path and 0 < wanted.seconds - one.seconds <= _PLAYED_THROUGH]
+        if head := max(near, key=lambda one: one.seconds, default=None):
+            _idle.remove(head)
+    player = head.player if head else _player(path, wanted)
+    pixels = player.send(wanted) if head else next(player)
+    with _lock:
+        _idle.append(_Playhead(path, wanted.seconds, player))
+        _close_spare()
+    return pixels
+
+
+def _close_spare() -> None:
+    while len(_idle) > _MOST_OPEN * bool(_keepers):
+        _idle.pop(0).player.close()
+
+
+def _player(path: Path, wanted: Frame) -> Generator[np.ndarray, Frame, None]:
+    """The frame, and then each later one that is sent."""
     with _opened(path) as (container, stream):
-        for back in (0, 2, 30, wanted.seconds + 1):  # some containers land after the frame that was asked for
-            container.seek(max(0, wanted.stamp - int(back / stream.time_base)), stream=stream)
+        for back in (0, 2, 30, None):  # some containers land after the frame that was asked for
+            stamp = wanted.stamp - int((wanted.seconds + 1 if back is None else back) / stream.time_base)
+            container.seek(max(0, stamp), stream=stream)
             for frame in container.decode(stream):
                 if frame.pts == wanted.stamp:
-                    return _upright(frame)
-                if frame.pts is not None and frame.pts > wanted.stamp + 1 / stream.time_base:
+                    wanted = yield _upright(frame)
+                elif frame.pts is not None and frame.pts > wanted.stamp + 1 / stream.time_base:
                     break
     raise ImageError(f"{path}: the frame at {wanted.seconds:g} s is gone. Put the original video back.")
 

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, Protocol
+from itertools import pairwise
+from typing import Literal, NamedTuple, Protocol
 
 import cv2
 import numpy as np
@@ -13,6 +14,7 @@ from fieldpick.images import ImageRef
 CELL = 16  # view pixels along the side of one encoder patch
 TILE = 32  # cells along the side of a tile
 GLANCE = 20  # cells along an image's longer side at first look
+TILES_PER_LOOK = 4  # of an image that is scored for picking
 _OVERLAP = 6
 _GREY = (124, 116, 104)
 Turning = Literal["any", "quarters", "none"]  # boxes do not survive other angles, nor a horizon any
@@ -69,7 +71,8 @@ class Features:
         for mean, box in zip(means, boxes / CELL, strict=True):
             left, top = min(max(int(box[0]), 0), columns - 1), min(max(int(box[1]), 0), rows - 1)
             under = np.s_[top : max(math.ceil(box[3]), top + 1), left : max(math.ceil(box[2]), left + 1)]
-            mean[:] = (self.codes[under] * self.steps[under]).mean((0, 1))
+            steps = self.steps[under].ravel()
+            mean[:] = np.einsum("c,cd->d", steps, self.codes[under].reshape(-1, depth).astype(np.float32)) / len(steps)
         return means
 
 
@@ -95,16 +98,28 @@ def whole(image: ImageRef, span: int) -> View:
     return View(image, (0, 0, image.width, image.height), rows, columns)
 
 
-def tile_ranges(cells: int) -> list[range]:
-    """Equal, overlapping stretches that cover `cells`, none longer than a tile."""
-    count = max(1, math.ceil((cells - _OVERLAP) / (TILE - _OVERLAP)))
-    length = math.ceil((cells + (count - 1) * _OVERLAP) / count)
-    return [range(start, start + length) for start in np.linspace(0, cells - length, count).round().astype(int)]
+def tile_ranges(extent: int, tile: int = TILE, overlap: int = _OVERLAP, *, full: bool = False) -> list[range]:
+    """Equal, overlapping ranges that cover `extent`. None is longer than a `tile`, and with `full` none is shorter."""
+    count = max(1, math.ceil((extent - overlap) / (tile - overlap)))
+    length = min(tile, extent) if full else math.ceil((extent + (count - 1) * overlap) / count)
+    return [range(start, start + length) for start in np.linspace(0, extent - length, count).round().astype(int)]
+
+
+class Stretch(NamedTuple):
+    seen: range  # what a tile sees
+    kept: range  # the part for which it is the nearest tile
+
+
+def stretches(seen: Sequence[range]) -> list[Stretch]:
+    seams = [0, *((before.stop + after.start) // 2 for before, after in pairwise(seen)), seen[-1].stop]
+    return [Stretch(own, range(*pair)) for own, pair in zip(seen, pairwise(seams), strict=True)]
 
 
 def tiles(image: ImageRef, span: int) -> list[View]:
     """`whole(image, span)` in overlapping pieces; a single piece if it fits one tile."""
     view = whole(image, span)
+    if span <= TILE:
+        return [view]
 
     def window(down: range, across: range) -> tuple[float, float, float, float]:
         left, right = (edge * image.width / view.columns for edge in (across.start, across.stop))
@@ -120,7 +135,8 @@ def tiles(image: ImageRef, span: int) -> list[View]:
 
 def some_tiles(image: ImageRef, span: int, most: int) -> list[View]:
     """A sample of an image's tiles, always the same one, so that its features can be cached."""
-    every = tiles(image, span)
+    if len(every := tiles(image, span)) <= most:
+        return every
     rng = np.random.default_rng(int(image.digest[:12], 16))
     return [every[index] for index in sorted(rng.permutation(len(every))[:most])]
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import cycle
-from operator import mul
+from operator import add, mul
 
 import cv2
 import numpy as np
@@ -38,16 +38,17 @@ def stretched(labels: ImageLabels, width: int, height: int) -> ImageLabels:
 
 def snapped(labels: ImageLabels) -> ImageLabels:
     """With every point on a whole pixel."""
-    return _moved(labels, labels.width, labels.height, lambda xy: tuple(map(round, xy)), lambda pixels, _: pixels)
+    return _moved(labels, labels.width, labels.height, lambda xy: tuple(map(round, xy)))
+
+
+def shifted(labels: ImageLabels, across: float, down: float, width: int, height: int) -> ImageLabels:
+    """On an image of another size, with nothing cut."""
+    return _moved(labels, width, height, lambda xy: tuple(map(add, xy, cycle((across, down)))))
 
 
 def cropped(labels: ImageLabels, left: int, top: int, width: int, height: int) -> ImageLabels:
     """What lies in a window. An object that its edge cuts becomes a mask, or a smaller box."""
-
-    def move(xy: Coordinates) -> Coordinates:
-        return tuple(value for x, y in points(xy) for value in (x - left, y - top))
-
-    moved, objects = _moved(labels, width, height, move, lambda pixels, _: pixels), []
+    moved, objects = shifted(labels, -left, -top, width, height), []
     for one in moved.objects:
         box = bounds(*one.parts)
         inside = Box(max(box.left, 0), max(box.top, 0), min(box.right, width), min(box.bottom, height))
@@ -77,13 +78,15 @@ def _moved(
     width: int,
     height: int,
     move: Callable[[Coordinates], Coordinates],
-    redraw: Callable[[np.ndarray, Box], np.ndarray],
+    redraw: Callable[[np.ndarray, Box], np.ndarray] | None = None,
 ) -> ImageLabels:
     def shape(part: Shape) -> Shape:
         if isinstance(part, Polygon):
             return Polygon(move(part.xy))
         box = bounds(Polygon(move(ring(bounds(part)))))
-        if isinstance(part, Bitmap):
+        if isinstance(part, Bitmap) and not redraw:
+            return replace(part, left=round(box.left), top=round(box.top))
+        if isinstance(part, Bitmap) and redraw:
             pixels = redraw(bitmap_pixels(part), box) if part.width else bitmap_pixels(part)
             return to_bitmap(Cutout(round(box.left), round(box.top), pixels))
         return box

@@ -6,7 +6,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from fieldpick.labels import ImageLabels, Polygon
+from fieldpick.labels import Bitmap, ImageLabels, Polygon
 from fieldpick.labels.classmap import painted
 from fieldpick.labels.raster import Cutout, rasterise
 from fieldpick.labels.tracing import bridged, trace
@@ -34,6 +34,19 @@ def outline(mask: Cutout) -> tuple[Polygon, ...]:
         xy = ((points.reshape(-1, 2) + 0.5) / zoom).clip(0, mask.pixels.shape[::-1]) + np.array(mask[:2])
         polygons.append(Polygon(tuple(xy.astype(float).round(1).ravel().tolist())))
     return tuple(polygons)
+
+
+def outlined(labels: ImageLabels) -> ImageLabels:
+    """With light polygons in place of masks."""
+    if labels.class_map:
+        return outlined_patches(labels)
+    objects = (
+        replace(one, parts=outline(rasterise(one.parts, labels.width, labels.height)))
+        if isinstance(one.parts[0], Bitmap)
+        else one
+        for one in labels.objects
+    )
+    return replace(labels, objects=tuple(objects))
 
 
 def outlined_patches(labels: ImageLabels) -> ImageLabels:

@@ -58,6 +58,11 @@ class Stochastic(Protocol):
     ) -> Iterator[list[Detections]]:
         """For each view, the confident objects of `count` passes with dropout on."""
 
+    def with_passes(
+        self, views: Sequence[View], reader: Reader, count: int, min_score: float
+    ) -> Iterator[tuple[Detections, list[Detections]]]:
+        """What `predict` and `passes` give, from one run of the trunk. Neighbours that touch are in every pass."""
+
 
 @runtime_checkable
 class Segmenter(Model, Protocol):

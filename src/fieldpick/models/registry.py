@@ -12,7 +12,7 @@ from fieldpick.files import write_whole
 from fieldpick.hardware import Hardware
 from fieldpick.models import Stored, Trainable, fchardnet
 from fieldpick.models.field import kind as field
-from fieldpick.models.maskrcnn import model as maskrcnn
+from fieldpick.models.maskrcnn import kind as maskrcnn
 
 MODELS = {"field": field.KIND, "lite": field.LITE, "maskrcnn": maskrcnn.KIND, "fchardnet": fchardnet.KIND}
 _FORMAT = 1

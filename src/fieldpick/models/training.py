@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 import torch
 from torch import Tensor, nn
 
+from fieldpick.hardware import out_of_memory
 from fieldpick.models import Pace
 
 _WARM_UP_STEPS = 15
@@ -30,7 +31,10 @@ def fit(network: nn.Module, losses: Iterator[Tensor], pace: Pace, reached: Calla
         for group in adam.param_groups:
             group["lr"] = rate
         network.zero_grad()
-        next(losses).backward()
+        try:
+            next(losses).backward()
+        except torch.OutOfMemoryError as error:
+            raise out_of_memory() from error
         if nn.utils.clip_grad_norm_(network.parameters(), 10, foreach=True).isfinite():
             adam.step()
             muon.step(rate, pace.decay)

@@ -26,13 +26,14 @@ def pick(evidence: Evidence, count: int, rng: np.random.Generator) -> list[Pick]
     cover, centre = Cover(evidence, rng), found.embeddings.mean(0)
     objects, known = directions(found.embeddings, centre), directions(evidence.known_objects, centre)
     best = np.lexsort((-found.scores, found.images))[_starts(found)]
-    offers, scenes = _offers(evidence, best, cover, objects, known, rng), cover.novelty + 1e-6
+    offers, fresh = _offers(evidence, best, cover, objects, known, rng), novelty(cover.points, cover.known)
+    scenes = fresh + 1e-6
     signs = _WEAKNESS * _ranks(-found.scores[best]) + _ranks(novelty(objects[best], known)) + _ranks(scenes)
     strangeness, have, picks = _ranks(signs) ** _STRANGEST, np.sqrt(np.nan_to_num(counts)).sum(0), []
     keenness = _PIXEL_CURIOSITY if BACKGROUND in evidence.classes else _CURIOSITY
     for labelled in range(len(counts), len(counts) + min(count, evidence.count)):
         needs = 1 / (1 + have)
-        curiosity = keenness / (10 + labelled) ** 2 * strangeness * (cover.novelty / scenes) ** 2
+        curiosity = keenness / (10 + labelled) ** 2 * strangeness * (fresh / scenes) ** 2
         choice = cover.take(offers @ needs + curiosity + 1e-9, _COVER_POWER)
         offer, row = offers[choice.image], best[choice.image]
         if curiosity[choice.image] < offer @ needs:
@@ -42,7 +43,7 @@ def pick(evidence: Evidence, count: int, rng: np.random.Generator) -> list[Pick]
         else:
             reason = _for_curiosity(evidence.classes[found.labels[row]], found.scores[row])
         picks.append(Pick(choice.image, choice.gain, f"{reason}; {standing(choice)}"))
-        have = have + offer
+        have, fresh = have + offer, np.minimum(fresh, (1 - cover.points @ cover.points[choice.image]).clip(0))
     return picks
 
 
@@ -97,10 +98,3 @@ def strongest(found: Detections) -> Detections:
     later = np.ones(len(order), bool)
     later[np.unique(found.labels[order], return_index=True)[1]] = False
     return found.where(order[np.sort(np.argsort(later, kind="stable")[:_OBJECTS_PER_IMAGE])])
-
-
-def shortlist(embeddings: np.ndarray, known: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The funnel's order: a draw that favours images unlike the labelled ones, and differs each round."""
-    centre = embeddings.mean(0)
-    points, known = directions(embeddings, centre), directions(known, centre)
-    return np.argsort(rng.exponential(size=len(points)) / (0.001 + novelty(points, known)) ** 2)

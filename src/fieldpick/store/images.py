@@ -1,14 +1,14 @@
 """The project's images: where they are, their state, group and split."""
 
 import json
-import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from fieldpick.images import Frame, ImageRef, Inspection, Window
 from fieldpick.store.database import Database
+from fieldpick.urls import Status, located, statuses
 
 STATES = ("unlabelled", "out", "labelled", "skipped")
 
@@ -30,20 +30,21 @@ class Entry:
 
 class Images:
     def __init__(self, database: Database, root: Path) -> None:
-        self._database, self._root = database, root
+        self._database, self._root, self._inside = database, root, str(root / "_")[:-1]
+        self._made: dict[int, tuple[tuple[Any, ...], Entry]] = {}  # making an entry costs more than reading its row
 
-    def all(self, *, split: str | None = None, state: str | None = None) -> list[Entry]:
+    def all(
+        self, *, split: str | None = None, state: str | None = None, ids: Iterable[int] | None = None
+    ) -> list[Entry]:
+        among = [] if ids is None else [json.dumps(list(ids))]
         rows = self._database.run(
             "SELECT id, path, digest, width, height, piece, fingerprint, state, split, split_by, block, group_name, "
             "taken, latitude, longitude FROM images "
-            "WHERE split = coalesce(?, split) AND state = coalesce(?, state) AND state != 'removed' ORDER BY id",
-            split,
-            state,
+            "WHERE split = coalesce(?, split) AND state = coalesce(?, state) AND state != 'removed' "
+            f"{'AND id IN (SELECT value FROM json_each(?))' * len(among)} ORDER BY id",
+            *(split, state, *among),
         )
-        return [
-            Entry(id, ImageRef(self._root / path, digest, width, height, _piece(piece and json.loads(piece))), *rest)
-            for id, path, digest, width, height, piece, *rest in rows
-        ]
+        return list(map(self._entry, rows))
 
     def counts(self) -> dict[tuple[str, str], int]:
         """How many images there are, by split and state."""
@@ -52,12 +53,11 @@ class Images:
         )
         return {(split, state): count for split, state, count in rows}
 
-    def remembered(self, path: Path, sampling: str | None = None) -> list[Inspection] | None:
+    def remembered(self, path: Path, status: Status | None, sampling: str | None = None) -> list[Inspection] | None:
         """What `add` found in this file, if the file is as it was then."""
-        status = path.stat() if path.is_file() else None
         text = status and self._database.value(
             "SELECT found FROM files WHERE path = ? AND size = ? AND modified = ? AND sampling = coalesce(?, sampling)",
-            *(self._stored(path), status.st_size, status.st_mtime_ns, sampling),
+            *(self._stored(path), *status, sampling),
         )
         if not text:
             return None
@@ -66,16 +66,16 @@ class Images:
             for digest, width, height, piece, *rest in json.loads(text)
         ]
 
-    def remember(self, status: os.stat_result, sampling: str, found: Sequence[Inspection]) -> None:
+    def remember(self, status: Status, sampling: str, found: Sequence[Inspection]) -> None:
         rows = [
             [one.image.digest, one.image.width, one.image.height, _fields(one.image), one.orientation, *_traits(one)]
             for one in found
         ]
-        values = self._stored(found[0].image.path), status.st_size, status.st_mtime_ns, sampling, json.dumps(rows)
+        values = self._stored(found[0].image.path), *status, sampling, json.dumps(rows)
         self._database.run("REPLACE INTO files VALUES (?, ?, ?, ?, ?)", *values)
 
-    def note(self, found: Inspection) -> tuple[int, str]:
-        """Record an image. Returns its id, and whether it is `new`, `moved` or `known`."""
+    def note(self, found: Inspection, size: int) -> tuple[int, str]:
+        """Record an image whose file has this `size`. Returns its id, and whether it is `new`, `moved` or `known`."""
         image, path = found.image, self._stored(found.image.path)
         row = self._database.run("SELECT id, path, state FROM images WHERE digest = ?", image.digest).fetchone()
         if row is None:
@@ -84,13 +84,13 @@ class Images:
                 "INSERT INTO images (digest, path, size, width, height, piece, fingerprint, taken, latitude, "
                 "longitude) "
                 "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
-                *(image.digest, path, image.path.stat().st_size, image.width, image.height, piece, *_traits(found)),
+                *(image.digest, path, size, image.width, image.height, piece, *_traits(found)),
             ), "new"
         id, home, state = row
         if state == "removed":
             self._database.run("UPDATE images SET path = ?, state = 'unlabelled' WHERE id = ?", path, id)
             return id, "new"
-        if home == path or any(one.image.digest == image.digest for one in self.remembered(self._root / home) or ()):
+        if home == path or self._holds(located(home, self._root), image):
             return id, "known"
         self._database.run("UPDATE images SET path = ? WHERE id = ?", path, id)
         return id, "moved"
@@ -98,8 +98,8 @@ class Images:
     def missing(self, entries: Sequence[Entry]) -> list[Entry]:
         """Those whose file is gone, or holds something else now."""
         sizes = dict(self._database.run("SELECT id, size FROM images"))
-        now = {path: path.stat().st_size for path in {entry.image.path for entry in entries} if path.is_file()}
-        return [entry for entry in entries if now.get(entry.image.path) != sizes[entry.id]]
+        now = statuses({entry.image.path for entry in entries})
+        return [entry for entry in entries if now.get(entry.image.path, (None,))[0] != sizes[entry.id]]
 
     def set_split(self, id: int, split: str, by: str | None, block: int | None = None) -> None:
         self._database.run("UPDATE images SET split = ?, split_by = ?, block = ? WHERE id = ?", split, by, block, id)
@@ -109,7 +109,21 @@ class Images:
 
     def _stored(self, path: Path) -> str:
         """An image inside the project moves with it."""
-        return path.relative_to(self._root).as_posix() if path.is_relative_to(self._root) else str(path)
+        return path.relative_to(self._root).as_posix() if str(path).startswith(self._inside) else str(path)
+
+    def _holds(self, path: Path, image: ImageRef) -> bool:
+        return any(one.image.digest == image.digest for one in self.remembered(path, statuses([path]).get(path)) or ())
+
+    def _entry(self, row: tuple[Any, ...]) -> Entry:
+        before, entry = self._made.get(row[0], ((), None))
+        if entry is None or before != row:
+            id, path, digest, width, height, piece, *rest = row
+            if entry and before[:6] == row[:6]:
+                image = entry.image
+            else:
+                image = ImageRef(located(path, self._root), digest, width, height, _piece(piece and json.loads(piece)))
+            self._made[id] = row, (entry := Entry(id, image, *rest))
+        return entry
 
 
 def _traits(found: Inspection) -> tuple[Any, ...]:

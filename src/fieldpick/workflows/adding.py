@@ -1,25 +1,29 @@
 """`add`: images, and any labels found with them. It goes in whole, or changes nothing."""
 
 import shlex
+import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from fieldpick.errors import InputError
+from fieldpick.files import walk
+from fieldpick.formats.registry import LABEL_SUFFIXES
 from fieldpick.images import ImageRef, Inspection, Sampling, Window
 from fieldpick.labels import IGNORE_LABEL
 from fieldpick.results import Added
+from fieldpick.urls import Status, Url, statuses
 from fieldpick.workflows import brought, grouping
 from fieldpick.workflows.classes import declare
-from fieldpick.workflows.finding import inspections, no_images
+from fieldpick.workflows.finding import inspections, is_image, no_images
 from fieldpick.workflows.groups import count_twins
 from fieldpick.workflows.intake import refuse, take_in
 from fieldpick.workflows.sorting import Sorting
 from fieldpick.workflows.survey import Find, Survey
 from fieldpick.workflows.workspace import Workspace
 
-_FILES_PER_COMMIT = 200
+_SAVE_EVERY = 5.0  # seconds
 _NOTHING = "Nothing was added."
 
 
@@ -37,7 +41,8 @@ class Options:
 
 
 def add(space: Workspace, paths: list[Path], options: Options) -> Added:
-    survey = Survey(paths, space.root / "imports", space.progress, format=options.format, class_key=options.class_key)
+    local = [path for path in paths if not isinstance(path, Url)]
+    survey = Survey(local, space.root / "imports", space.progress, format=options.format, class_key=options.class_key)
     try:
         return _add(space, paths, options, survey)
     except InputError as error:
@@ -51,10 +56,12 @@ def _add(space: Workspace, paths: list[Path], options: Options, survey: Survey) 
     finds = survey.labels([image.path for image in known.values() if not image.piece]) if options.labels else []
     refuse(survey.problems, f"{_NOTHING} To add the images alone, use --no-labels.")
     copies = _copies(finds, known)
-    files = dict.fromkeys([*survey.images, *(find.image for find in finds)])
-    found = _inspected(space, [file for file in files if file and file not in copies], options.sampling, left_out)
+    remote = _at_urls(paths, notes if options.labels else [])
+    files = statuses(file for file in dict.fromkeys([*survey.images, *remote, *(find.image for find in finds)]) if file)
+    left_out += [f"{file}: no such file. Mend or remove the link." for file in survey.images if file not in files]
+    found = _inspected(space, {file: files[file] for file in files if file not in copies}, options.sampling, left_out)
     _refuse_a_second_cut(found, known)
-    found |= {file: [Inspection(image, 1, 0)] for file, image in copies.items()}
+    found |= {file: [Inspection(image, 1, 0)] for file, image in copies.items() if file in files}
     lost = _lost([find for find in finds if find.image is None])
     if not found:
         refuse([*left_out, *lost], _NOTHING)
@@ -64,7 +71,7 @@ def _add(space: Workspace, paths: list[Path], options: Options, survey: Survey) 
     with store.actions.recorded(command):
         meanings = [name for name in options.rename.values() if name != IGNORE_LABEL]
         declare(store, [*options.new_classes, *meanings], options.rename)
-        noted = [store.images.note(one) for one in every]
+        noted = [store.images.note(one, files[file].size) for file, pieces in found.items() for one in pieces]
         ids = {one.image: id for one, (id, _) in zip(every, noted, strict=True)}
         wanted = brought.wanted_splits(space, survey, finds, list(found), options.split, notes)
         brought.keep(
@@ -86,6 +93,13 @@ def _add(space: Workspace, paths: list[Path], options: Options, survey: Survey) 
     notes += [*sorting.notes, *lost, *survey.passed_over()]
     counts = outcomes["new"], outcomes["known"], outcomes["moved"], twins, labelled, sorting.predicted
     return Added(*counts, list(map(survey.shown, left_out)), list(map(survey.shown, notes)))
+
+
+def _at_urls(paths: Sequence[Path], notes: list[str]) -> list[Path]:
+    files = {file: path for path in paths if isinstance(path, Url) for file in walk(path)}
+    if labels := [file for file in files if file.suffix.lower() in LABEL_SUFFIXES and not is_image(file)]:
+        notes.append(f"Labels are not read from a URL ({labels[0]}). Copy them to a folder, and `fieldpick add` that.")
+    return [file for file, root in files.items() if is_image(file) or (file == root and file not in labels)]
 
 
 def _copies(finds: Sequence[Find], known: Mapping[str, ImageRef]) -> dict[Path, ImageRef]:
@@ -116,26 +130,35 @@ def _refuse_a_second_cut(found: Mapping[Path, list[Inspection]], known: Mapping[
 
 
 def _inspected(
-    space: Workspace, paths: list[Path], sampling: Sampling, left_out: list[str]
+    space: Workspace, files: Mapping[Path, Status], sampling: Sampling, left_out: list[str]
 ) -> dict[Path, list[Inspection]]:
     """Read the files that are new or changed. What is found is remembered as it goes, so a kill loses little."""
-    images, found = space.store.images, dict[Path, list[Inspection]]()
-    with space.progress.task("Reading images", len(paths)) as reach:
-        for start in range(0, len(paths), _FILES_PER_COMMIT):
-            chunk = [path for path in paths[start : start + _FILES_PER_COMMIT] if _storable(path, left_out)]
-            seen = {path: images.remembered(path, repr(sampling)) for path in chunk}
-            unseen, fresh = [path for path in chunk if not seen[path]], []
-            try:
-                for path, pieces in zip(unseen, inspections(unseen, sampling, left_out, space.progress), strict=True):
-                    seen[path] = pieces
-                    fresh += [(path.stat(), pieces)] if pieces else []
-                    reach(start + len(fresh))
-            finally:
-                with space.store.atomic():
-                    for status, pieces in fresh:
-                        images.remember(status, repr(sampling), pieces)
-            found |= {path: pieces for path, pieces in seen.items() if pieces}
-    return found
+    images, cut, fresh, saved = space.store.images, repr(sampling), list[Path](), time.monotonic()
+    with space.store.atomic():  # or each query takes the file's lock anew
+        found = {
+            path: images.remembered(path, status, cut) or []
+            for path, status in files.items()
+            if _storable(path, left_out)
+        }
+    unseen = [path for path, pieces in found.items() if not pieces]
+
+    def save() -> None:
+        with space.store.atomic():
+            for path in fresh:
+                images.remember(files[path], cut, found[path])
+        fresh.clear()
+
+    stream = inspections(unseen, sampling, left_out, space.progress, space.cluster)
+    try:
+        for path, pieces in zip(unseen, space.progress.track(stream, "Reading images", len(unseen)), strict=True):
+            found[path] = pieces
+            fresh += [path] * bool(pieces)
+            if time.monotonic() - saved > _SAVE_EVERY:
+                save()
+                saved = time.monotonic()
+    finally:
+        save()
+    return {path: pieces for path, pieces in found.items() if pieces}
 
 
 def _storable(path: Path, left_out: list[str]) -> bool:

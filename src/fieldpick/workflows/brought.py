@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -59,9 +60,10 @@ def keep(space: Workspace, wanted: Sequence[tuple[int, Path, str]], notes: list[
 
 def note_leaks(space: Workspace) -> list[str]:
     """Held-out images that have a twin, the next frame or their group in another split. `status` repeats it."""
-    entries, notes = space.store.images.all(), []
-    splits, likeness = np.array([entry.split for entry in entries]), Likeness(entries)
-    for split in HELD_OUT:
+    held_out = any(split in HELD_OUT for split, _ in space.store.images.counts())
+    entries, notes = space.store.images.all() if held_out else [], []
+    splits, likeness = np.array([entry.split for entry in entries]), cache(lambda: Likeness(entries))
+    for split in HELD_OUT if held_out else ():
         rows, others = np.flatnonzero(splits == split).tolist(), (splits != split) & (splits != "gap")
         groups = {
             entry.group: row for row, entry in enumerate(entries) if entry.group and entry.split_by and others[row]
@@ -70,13 +72,17 @@ def note_leaks(space: Workspace) -> list[str]:
             groups |= {entry.group: row for row, entry in enumerate(entries) if entry.group and others[row]}
         brought = [row for row in rows if entries[row].split_by == "user"]
         twins = {row: groups[group] for row in rows if (group := entries[row].group) and group in groups}
-        twins |= {
-            row: int(near.argmax()) for row in brought if (near := likeness.near(np.array([row]))[0] & others).any()
-        }
-        if twins:
-            one, other = (entries[row].image.name for row in min(twins.items()))
+        alike = np.flatnonzero(likeness().beside(others)[brought]).tolist() if brought else []
+        if leaking := {*twins, *(brought[at] for at in alike)}:
+            first = min(leaking)
+            twin = (
+                twins[first]
+                if first in twins
+                else next(row for row in likeness().around(np.array([first])) if others[row])
+            )
+            one, other = entries[first].image.name, entries[twin].image.name
             notes.append(
-                f"{len(twins):,} of your {len(rows):,} {split} images have a near-duplicate, "
+                f"{len(leaking):,} of your {len(rows):,} {split} images have a near-duplicate, "
                 "the next frame or their group "
                 f"in another split ({one} and {other}, for one). Scores on them may be too high; "
                 "`fieldpick split` splits anew."

@@ -9,6 +9,7 @@ from fieldpick.images.views import Reader, View
 from fieldpick.models import Detector, Model, Segmenter, Stochastic, StochasticSegmenter
 from fieldpick.options import Uncertainty
 from fieldpick.picking import Measure, auto, doubt, maskal
+from fieldpick.workflows.spreading import seeded
 
 
 def check_passes(model: Model, name: str, measure: str) -> None:
@@ -17,10 +18,11 @@ def check_passes(model: Model, name: str, measure: str) -> None:
 
 
 def doubts(
-    model: Model, looks: Sequence[Sequence[View]], reader: Reader, measure: Measure, settings: Uncertainty
+    model: Model, looks: Sequence[Sequence[View]], reader: Reader, measure: Measure, settings: Uncertainty, seed: int
 ) -> Iterator[float]:
     """For each image's views. It is NaN where the model finds no object."""
-    stream = _of_views(model, [view for views in looks for view in views], reader, measure, settings)
+    every = [view for views in looks for view in views]
+    stream = seeded(_of_views(model, every, reader, measure, settings), every, seed)
     combined = doubt.over_pixels if isinstance(model, Segmenter) else doubt.over_objects
     for views in looks:
         yield combined(np.concatenate([next(stream).ravel() for _ in views]), settings)

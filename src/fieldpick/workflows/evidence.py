@@ -1,14 +1,15 @@
 """Turning the pool into the arrays that a strategy takes, within the cache's budget."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
-import torch
 
 from fieldpick.images import ImageRef
-from fieldpick.images.views import View, some_tiles
-from fieldpick.labels.classmap import pixel_classes
+from fieldpick.images.views import TILES_PER_LOOK, View, some_tiles
 from fieldpick.labels.detections import Detections
 from fieldpick.models import Model
 from fieldpick.options import Uncertainty
@@ -17,83 +18,67 @@ from fieldpick.store.images import Entry
 from fieldpick.workflows.doubting import doubts
 from fieldpick.workflows.opening import Opened
 from fieldpick.workflows.sighting import labelled, sighted
+from fieldpick.workflows.spreading import spread
 from fieldpick.workflows.workspace import Workspace
 
-_TILES_PER_IMAGE = 4
 _POOL_SHARE = 0.4  # of the cache; labelled views have the rest
+_SHORTLIST_CELLS = 800_000  # 2,000 images with large objects
+_OFFERS_PER_PICK, _FEWEST_OFFERS = 10, 2
 
 
 def gather(
     space: Workspace,
+    evidence: Evidence,
     pool: list[Entry],
     known: list[Entry],
     needs: Literal["candidates"] | Measure,
     settings: Uncertainty,
     guide: Opened,
-    count: int,
     rng: np.random.Generator,
-    notes: list[str],
-) -> tuple[list[Entry], Evidence]:
-    """What a model makes of the pool, or of the part that the funnel lets through."""
-    model, encoded = guide.model, guide.encoded
-    torch.manual_seed(rng.spawn(1)[0].integers(2**31))  # for dropout
-    if needs == "candidates" or encoded:
-        pool = _funnel(space, pool, known, model, count, rng, notes)
-    looks = [looks_at(space, model, entry.image) for entry in pool]
-    if needs == "candidates" or encoded:
-        space.reader.prepare([view for views in looks for view in views], "Encoding the pool")
-    if needs != "candidates":
-        scores = space.progress.track(
-            doubts(model, looks, space.reader, needs, settings), "Scoring the pool", len(looks)
-        )
-        return pool, Evidence(len(pool), doubts=np.fromiter(scores, float), settings=settings)
-    classes = pixel_classes(model.classes) if model.task == "semantic" else model.classes
-    found, (names, objects) = _candidates(space, guide, looks), _known_objects(space, guide, known)
+) -> Evidence:
+    """With what a model makes of the pool."""
+    reader, seed = space.reader, int(rng.spawn(1)[0].integers(2**31))
+    looks = [looks_at(space, guide.model, entry.image) for entry in pool]
+    views = [view for own in looks for view in own]
+    fits = sum(view.rows * view.columns for view in views) <= reader.capacity * _POOL_SHARE
+    if fits and not space.cluster and (needs == "candidates" or guide.encoded):
+        reader.prepare(views, "Encoding the pool")
+    with nullcontext() if fits else reader.in_passing():
+        if needs != "candidates":
+            scores = spread(space, partial(doubts, measure=needs, settings=settings, seed=seed), looks, guide, list)
+            scores = space.progress.track(scores, "Scoring the pool", len(looks))
+            return replace(evidence, doubts=np.fromiter(scores, float), settings=settings)
+        found = _candidates(space, guide, looks)
+    classes, (names, objects) = list(evidence.classes), _known_objects(space, guide, known)
     labels = np.array([classes.index(name) if name in classes else -1 for name in names], int)
-    return pool, Evidence(len(pool), classes, candidates=found, known_objects=objects, known_labels=labels)
+    return replace(evidence, candidates=found, known_objects=objects, known_labels=labels)
 
 
 def looks_at(space: Workspace, model: Model, image: ImageRef) -> list[View]:
-    return some_tiles(image, model.span(image, space.reader), _TILES_PER_IMAGE)
+    return some_tiles(image, model.span(image, space.reader), TILES_PER_LOOK)
 
 
-def _funnel(
-    space: Workspace,
-    pool: list[Entry],
-    known: list[Entry],
-    model: Model,
-    count: int,
-    rng: np.random.Generator,
-    notes: list[str],
-) -> list[Entry]:
-    sample = [view for entry in pool[:: len(pool) // 20 + 1] for view in looks_at(space, model, entry.image)]
-    cells = sum(view.rows * view.columns for view in sample) / len({view.image for view in sample})
-    room = max(int(space.reader.capacity * _POOL_SHARE / cells), 3 * count)
+def scored(space: Workspace, pool: list[Entry], guide: Opened, count: int, *, cached: bool) -> int:
+    """How many images a round looks at closely. By default, all whose features can be `cached` for the next."""
+    if isinstance(wanted := space.settings.shortlist, int):
+        return max(wanted, _FEWEST_OFFERS * count)
+    if wanted == "all" or not cached:
+        return len(pool)
+    sample = [looks_at(space, guide.model, entry.image) for entry in pool[:: len(pool) // 20 + 1]]
+    cells = sum(view.rows * view.columns for own in sample for view in own) / len(sample)
+    room = int(space.reader.capacity * _POOL_SHARE / cells)
     if len(pool) <= room:
-        return pool
-    table = space.reader.embeddings([entry.image for entry in pool + known])
-    # Each round encodes only so many new images; the rest of the shortlist comes from what is cached.
-    fresh, rows = max(500, 25 * count), []
-    for row in auto.shortlist(table[: len(pool)], table[len(pool) :], rng)[: 4 * room]:
-        cached = space.reader.has(looks_at(space, model, pool[row].image)[0])
-        if cached or fresh > 0:
-            fresh -= not cached
-            rows.append(row)
-        if len(rows) == room:
-            break
-    notes.append(
-        f"The pool is larger than the cache, so a shortlist of {len(rows):,} of its {len(pool):,} images was scored."
-    )
-    return [pool[row] for row in sorted(rows)]
+        return len(pool)
+    return max(min(room, int(_SHORTLIST_CELLS / cells)), _OFFERS_PER_PICK * count)
 
 
 def _sightings(space: Workspace, guide: Opened, views: Sequence[View]) -> Iterator[Detections]:
     """A slow model looks at each view once, however many rounds and interruptions follow."""
     if guide.stamp is None:
-        return sighted(guide.model, views, space.reader)
+        return spread(space, sighted, views, guide)
 
-    def compute(missing: list[View]) -> Iterator[dict[str, np.ndarray]]:
-        for found in sighted(guide.model, missing, space.reader):
+    def compute(missing: list[View]) -> Generator[dict[str, np.ndarray], None, None]:
+        for found in spread(space, sighted, missing, guide):
             yield {name: np.ascontiguousarray(array) for name, array in vars(found).items() if array is not None}
 
     return (Detections(masks=None, **arrays) for arrays in space.reader.kept(views, guide.stamp, compute))

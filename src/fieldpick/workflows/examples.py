@@ -10,7 +10,7 @@ import numpy as np
 from fieldpick.errors import InputError
 from fieldpick.files import walk
 from fieldpick.images import ImageRef, Sampling
-from fieldpick.images.views import CELL, GLANCE, View, some_tiles, whole
+from fieldpick.images.views import CELL, GLANCE, TILES_PER_LOOK, View, some_tiles, whole
 from fieldpick.models import Model
 from fieldpick.picking import Pick
 from fieldpick.picking.alike import Finder
@@ -72,14 +72,14 @@ def ranked(space: Workspace, pool: Sequence[Entry], wanted: Sequence[Example], m
     def span(image: ImageRef) -> int:
         return model.span(image, reader) if model else GLANCE
 
-    looks = [some_tiles(entry.image, span(entry.image), 4) for entry in pool]
+    looks = [some_tiles(entry.image, span(entry.image), TILES_PER_LOOK) for entry in pool]
     views = [view for own in looks for view in own]
     sample = reader.read(views[:: len(views) // _SAMPLED_VIEWS + 1], colours=False)
     finder = Finder(np.concatenate([features.grid.reshape(-1, reader.depth)[::3] for features in sample]))
     marks = np.concatenate([_marks(space, finder, one, whole(one.image, span(one.image))) for one in wanted])
     picks = []
     with reader.in_passing():
-        stream = reader.announced(views, "Searching the pool")
+        stream = reader.announced(views, "Searching the pool", reader.read(views, colours=False))
         for row, own in enumerate(looks):
             likeness, nearest = max(finder.best(next(stream).grid, marks) for _ in own)
             picks.append(

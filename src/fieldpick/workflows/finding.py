@@ -1,7 +1,8 @@
 """Finding images and label files at, and beside, the paths that a user names."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from fieldpick.errors import ImageError, InputError
@@ -10,15 +11,19 @@ from fieldpick.images import IMAGE_SUFFIXES, VIDEO_SUFFIXES, Inspection, Samplin
 from fieldpick.images.ahead import ahead
 from fieldpick.images.decode import cutter, pieces
 from fieldpick.images.photo import inspect
-from fieldpick.progress import Progress
+from fieldpick.progress import SILENT, Progress
+from fieldpick.urls import Url, typed
+from fieldpick.workflows.cluster import Cluster
 
 IMAGE_FOLDERS = ("images", "JPEGImages", "img")
 _LABEL_FOLDERS = ("labels", "masks", "annotations", "Annotations", "ann", "SegmentationClass")
 
 
-def existing(paths: Sequence[str | Path]) -> list[Path]:
-    found = [Path(path).expanduser().absolute() for path in paths]
+def existing(paths: Sequence[str | Path], *, urls: bool = False) -> list[Path]:
+    found = [typed(str(path)) for path in paths]
     for path in found:
+        if isinstance(path, Url) and not urls:
+            raise InputError(f"{path}: only images are read from a URL. Copy this to a folder first.")
         if not path.exists():
             raise InputError(f"{path}: no such file or folder. Check the path.")
     return [normal(path) for path in found]
@@ -26,7 +31,7 @@ def existing(paths: Sequence[str | Path]) -> list[Path]:
 
 def normal(path: Path) -> Path:
     """Without `..`, but with links left as they are: a folder of links is a way to choose images."""
-    return Path(os.path.normpath(path))
+    return path if isinstance(path, Url) else Path(os.path.normpath(path))
 
 
 def is_image(path: Path) -> bool:
@@ -42,25 +47,30 @@ def no_images(paths: Sequence[Path]) -> InputError:
 
 
 def inspections(
-    paths: Iterable[Path], sampling: Sampling, left_out: list[str], progress: Progress
+    paths: Sequence[Path], sampling: Sampling, left_out: list[str], progress: Progress, cluster: Cluster | None = None
 ) -> Iterator[list[Inspection]]:
     """The images in each file; none if it cannot be read, and then `left_out` says why."""
+    results = (
+        cluster.map(partial(_inspected, sampling, SILENT), paths) if cluster else _inspected(sampling, progress, paths)
+    )
+    for result in results:
+        if isinstance(result, ImageError):
+            left_out.append(str(result))
+        yield [] if isinstance(result, ImageError) else result
 
-    def attempt(path: Path) -> list[Inspection] | ImageError | Path:
+
+def _inspected(
+    sampling: Sampling, progress: Progress, paths: Sequence[Path]
+) -> Iterator[list[Inspection] | ImageError]:
+    def attempt(path: Path, long: bool = False) -> list[Inspection] | ImageError:
         try:
-            return path if cutter(path, sampling) else [inspect(path)]
+            return pieces(path, sampling, progress) if long else [] if cutter(path, sampling) else [inspect(path)]
         except ImageError as error:
             return error
 
-    for result in ahead(attempt, paths):
-        try:
-            if isinstance(result, ImageError):
-                raise result
-            # A long file is read on this thread, where it can show its progress and be stopped.
-            yield pieces(result, sampling, progress) if isinstance(result, Path) else result
-        except ImageError as error:
-            left_out.append(str(error))
-            yield []
+    for path, result in zip(paths, ahead(attempt, paths), strict=True):
+        # A long file is read on this thread, where it can show its progress and be stopped.
+        yield result or attempt(path, long=True)
 
 
 def label_folders_beside(folder: Path) -> list[Path]:

@@ -4,7 +4,7 @@ import math
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Container, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from itertools import product
 from pathlib import Path, PurePosixPath
@@ -24,9 +24,9 @@ _IMAGE_COLUMNS = ("image", "file", "filename", "imagename", "imagefile", "photo"
 _GROUP_COLUMNS = ("plot", "group", "plotid", "plotname", "plotnumber", "plotno", "groupid")
 
 
-def set_groups(space: Workspace, way: str | None, ids: Container[int], notes: list[str]) -> None:
+def set_groups(space: Workspace, way: str | None, ids: Iterable[int], notes: list[str]) -> None:
     """With no `way`, only the windows of mosaics get a group: their block."""
-    entries = [entry for entry in space.store.images.all() if entry.id in ids]
+    entries = space.store.images.all(ids=ids)
     names = group_names(entries, way) if way else [entry.group for entry in entries]
     names = [name or block for name, block in zip(names, _blocks(entries), strict=True)]
     if way and not any(names):
@@ -47,8 +47,9 @@ def group_names(entries: Sequence[Entry], way: str) -> Sequence[str | None]:
             names = Counter(path.name for path in set(paths))  # cameras use a name again
             return [_video(entry, names[entry.image.path.name] > 1) for entry in entries]
         case "folder":
-            shared = Path(os.path.commonpath([path.parent for path in paths])).parent
-            return [path.parent.relative_to(shared).as_posix().split("/", 1)[-1] for path in paths]
+            folders = [path.parts[:-1] for path in paths]
+            shared = len(os.path.commonprefix(folders))  # noqa: RUF071 (of parts, not of letters)
+            return ["/".join(parts[shared:] or parts[-1:]) for parts in folders]
         case "name" if detail:
             try:
                 matches = [re.search(detail, entry.image.name) for entry in entries]

@@ -9,68 +9,60 @@ from pathlib import Path
 import numpy as np
 
 from fieldpick.images import Frame
-from fieldpick.picking.coverage import directions
+from fieldpick.picking.coverage import directions, kinds
 from fieldpick.store.images import Entry
+from fieldpick.workflows import twins
 
 FRAME_NAME = re.compile(r"(.*?)(?:frame|(?<![a-z])f)[ _-]?(\d+)", re.IGNORECASE)
-_MOST_BITS_APART = 6
-_TWIN_COSINE = 0.88
 _STRATA = 12
-_CHUNK = 256
 
 
 class Likeness:
     """Neighbouring frames of a video, near-equal perceptual hashes and, where given, near-equal embeddings."""
 
     def __init__(self, entries: Sequence[Entry], embeddings: np.ndarray | None = None) -> None:
-        self.count = len(entries)
-        self._hashes = np.array([entry.fingerprint for entry in entries], np.uint64)
-        self._neighbours = np.tile(np.arange(self.count), (2, 1))
-        for before, after in (*_consecutive_in_groups(entries), *_consecutive_frames(entries)):
-            self._neighbours[0, after], self._neighbours[1, before] = before, after
+        self.count = count = len(entries)
+        self._twins = [twins.by_hash(np.array([entry.fingerprint for entry in entries], np.uint64))]
         self._points = None if embeddings is None else directions(embeddings, embeddings.mean(0))
-        if self._points is not None:
-            # Where a whole field looks the same, a twin must be far nearer than an image's ordinary neighbours.
-            sample = self._points[:: self.count // 2000 + 1]
-            rank = -min(len(sample), max(10, len(sample) // 20))
-            usual = [np.partition(chunk @ sample.T, rank)[:, rank] for chunk in _chunks(self._points)]
-            self._limits = np.maximum(_TWIN_COSINE, 1 - 0.35 * (1 - np.concatenate(usual)))
+        self._twins += [] if self._points is None else [twins.by_embedding(self._points)]
+        following = np.array([*_consecutive_in_groups(entries), *_consecutive_frames(entries)], int).reshape(-1, 2)
+        first, second = np.hstack([following.T, *(one.pairs for one in self._twins)])
+        links = np.concatenate([first * count + second, second * count + first, np.arange(count) * (count + 1)])
+        links.sort()
+        links = links[np.diff(links, prepend=-1) > 0]
+        self._near, self._starts = links % max(count, 1), np.searchsorted(links, np.arange(count + 1) * count).tolist()
 
-    def near(self, rows: np.ndarray) -> np.ndarray:
-        """(len(rows), count) bool; an image is near itself."""
-        near = np.bitwise_count(self._hashes[rows, None] ^ self._hashes) <= _MOST_BITS_APART
-        near[np.arange(len(rows)), self._neighbours[:, rows]] = True
-        if self._points is not None:
-            near |= self._points[rows] @ self._points.T > np.minimum(self._limits[rows, None], self._limits)
+    def around(self, rows: np.ndarray) -> np.ndarray:
+        """The rows that are near any of `rows`, in rising order. An image is near itself."""
+        listed = (self._listed(row) for row in rows.tolist())
+        return np.unique(np.concatenate([*listed, *(one.among_crowded(rows) for one in self._twins)]))
+
+    def beside(self, chosen: np.ndarray) -> np.ndarray:
+        """(count,) bool: near any of those that are `chosen`."""
+        near = np.zeros(self.count, bool)
+        near[self.around(np.flatnonzero(chosen))] = True
         return near
 
     def strata(self, rng: np.random.Generator) -> np.ndarray:
-        """(count,) which of a few kinds of scene each image is, by k-means. Without embeddings there is one kind."""
+        """(count,) which of a few kinds of scene each image is. Without embeddings there is one kind."""
         if self._points is None:
             return np.zeros(self.count, int)
-        centres = self._points[rng.permutation(self.count)[:_STRATA]]
-        for _ in range(10):
-            strata = (self._points @ centres.T).argmax(1)
-            centres = directions(np.eye(len(centres), dtype=np.float32)[strata].T @ self._points, np.zeros(1))
-        return strata
-
-    def around(self, rows: np.ndarray) -> np.ndarray:
-        """(count,) bool: near any of `rows`."""
-        return np.any([self.near(chunk).any(0) for chunk in _chunks(rows)], 0)
+        return (self._points @ kinds(self._points, _STRATA, rng).T).argmax(1)
 
     def groups(self, rows: np.ndarray) -> list[np.ndarray]:
         """`rows` in sets that are joined by nearness, each in the order in which it spreads from its first image."""
-        waiting = np.zeros(self.count, bool)
-        waiting[rows] = True
-        lonely = np.concatenate([(self.near(chunk) & waiting).sum(1) == 1 for chunk in _chunks(rows)])
-        groups = [np.array([row]) for row in rows[lonely]]
-        for row in rows[~lonely]:
-            rings = [np.array([row])] if waiting[row] else []
-            while rings and len(rings[-1]):
-                waiting[rings[-1]] = False
-                rings.append(np.flatnonzero(self.around(rings[-1]) & waiting))
-            groups += [np.concatenate(rings)] if rings else []
-        return groups
+        waiting, groups = set(rows.tolist()), []
+        for row in rows.tolist():
+            group, ring = list[int](), waiting & {row}
+            while ring:
+                waiting -= ring
+                group += sorted(ring)
+                ring = {other for one in ring for other in self._listed(one).tolist() if other in waiting}
+            groups += [np.array(group)] if group else []
+        return sorted(groups, key=lambda group: len(group) > 1)
+
+    def _listed(self, row: int) -> np.ndarray:
+        return self._near[self._starts[row] : self._starts[row + 1]]
 
 
 def first_unalike(fingerprints: Sequence[int], done: Sequence[int], count: int) -> list[int]:
@@ -79,7 +71,7 @@ def first_unalike(fingerprints: Sequence[int], done: Sequence[int], count: int) 
     for row, fingerprint in enumerate(map(np.uint64, fingerprints)):
         if (
             len(rows) < count
-            and (np.bitwise_count(seen[: len(done) + len(rows)] ^ fingerprint) > _MOST_BITS_APART).all()
+            and (np.bitwise_count(seen[: len(done) + len(rows)] ^ fingerprint) > twins.MOST_BITS_APART).all()
         ):
             seen[len(done) + len(rows)] = fingerprint
             rows.append(row)
@@ -91,7 +83,7 @@ def count_twins(fingerprints: Sequence[int]) -> int:
     hashes, repeats = np.array(fingerprints, np.uint64), np.zeros(len(fingerprints), bool)
     for shift in map(np.uint64, range(1, 64, 4)):
         order = np.argsort(hashes << shift | hashes >> np.uint64(64) - shift, kind="stable")
-        alike = np.bitwise_count(hashes[order[1:]] ^ hashes[order[:-1]]) <= _MOST_BITS_APART
+        alike = np.bitwise_count(hashes[order[1:]] ^ hashes[order[:-1]]) <= twins.MOST_BITS_APART
         repeats[np.maximum(order[1:], order[:-1])[alike]] = True
     return int(repeats.sum())
 
@@ -122,7 +114,3 @@ def _consecutive_frames(entries: Sequence[Entry]) -> Iterator[tuple[int, int]]:
         ]
         usual = np.median([step for step, _, _ in steps] or [0])
         yield from ((before, after) for step, before, after in steps if step < 2 * usual)
-
-
-def _chunks(rows: np.ndarray) -> list[np.ndarray]:
-    return np.array_split(rows, len(rows) // _CHUNK + 1)

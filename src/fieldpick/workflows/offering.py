@@ -12,7 +12,9 @@ from fieldpick.images import ImageRef
 from fieldpick.labels.classmap import pixel_classes
 from fieldpick.options import Uncertainty
 from fieldpick.picking import Evidence, Needs
+from fieldpick.picking.funnel import shortlist
 from fieldpick.store.images import Entry
+from fieldpick.workflows.glancing import embeddings
 from fieldpick.workflows.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -36,25 +38,41 @@ def offer(
     evidence = Evidence(len(pool))
     if needs == "nothing":
         return pool, evidence
-    known = [entry for entry in space.store.images.all(split="pool") if entry.state in ("labelled", "out")]
+    every = (entry for state in ("labelled", "out") for entry in space.store.images.all(split="pool", state=state))
+    known = sorted(every, key=lambda entry: entry.id)
     gone = {entry.id for entry in space.store.images.missing(known)}
     known = [entry for entry in known if entry.id not in gone]
     if needs == "order":
         places = _places(pool + known)
         return pool, replace(evidence, places=places[: len(pool)], known_places=places[len(pool) :])
-    if guide and needs not in ("embeddings", "truth"):
-        from fieldpick.workflows.evidence import gather
-
-        pool, evidence = gather(space, pool, known, needs, settings, guide, count, rng, notes)
-    if needs in ("embeddings", "candidates"):
-        table = space.reader.embeddings([entry.image for entry in pool + known])
-        evidence = replace(evidence, embeddings=table[: len(pool)], known_images=table[len(pool) :])
-    names, labelled = space.store.labels.classes(), space.store.labels.counts("pool")
-    classes = evidence.classes or (pixel_classes(names) if space.settings.task == "semantic" else names)
+    names = guide.model.classes if guide and needs == "candidates" else space.store.labels.classes()
+    classes, labelled = (
+        pixel_classes(names) if space.settings.task == "semantic" else names,
+        space.store.labels.counts("pool"),
+    )
     known_counts = _table([labelled.get(entry.id, Counter()) for entry in known], classes).astype(float)
     known_counts[[entry.id not in labelled for entry in known]] = np.nan
     true_counts = _table([truth[entry.image] for entry in pool], classes) if truth else None
-    return pool, replace(evidence, classes=classes, known_counts=known_counts, true_counts=true_counts)
+    evidence = replace(evidence, classes=classes, known_counts=known_counts, true_counts=true_counts)
+    if needs in ("embeddings", "candidates"):
+        evidence = _with_embeddings(space, evidence, pool, known)
+    if not guide or needs in ("embeddings", "truth"):
+        return pool, evidence
+    from fieldpick.workflows.evidence import gather, scored
+
+    if (most := scored(space, pool, guide, count, cached=needs == "candidates" or guide.encoded)) < len(pool):
+        notes.append(
+            f"A shortlist of {most:,} of the pool's {len(pool):,} images was scored; see `shortlist` in fieldpick.toml."
+        )
+        seen = evidence if needs == "candidates" else _with_embeddings(space, evidence, pool, known)
+        pool = [pool[row] for row in shortlist(seen, most, rng)]
+        evidence = _with_embeddings(space, evidence, pool, known)
+    return pool, gather(space, evidence, pool, known, needs, settings, guide, rng)
+
+
+def _with_embeddings(space: Workspace, evidence: Evidence, pool: list[Entry], known: list[Entry]) -> Evidence:
+    table = embeddings(space, [entry.image for entry in pool + known])
+    return replace(evidence, count=len(pool), embeddings=table[: len(pool)], known_images=table[len(pool) :])
 
 
 def _table(counts: Sequence[Counter[str]], classes: Sequence[str]) -> np.ndarray:

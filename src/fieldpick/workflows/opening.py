@@ -26,6 +26,7 @@ class Opened:
     stored: Stored | None = None  # if fieldpick trained it
     notes: list[str] = field(default_factory=list)
     stamp: str | None = None  # for a slow model: changes whenever its answers may, so that they can be kept
+    source: object = None  # what another machine can open it from: a path, a name or the object
 
     @property
     def encoded(self) -> bool:
@@ -41,13 +42,13 @@ def open_model(space: Workspace, source: object = None, rename: Mapping[str, str
     if source is None or (named and (name in MODELS or path.suffix == ".safetensors" or is_project(path))):
         stored = stored_model(space, None if source is None else name if name in MODELS else path)
         stamp = None if MODELS[stored.kind].encoded else _stamp(stored.path)
-        return Opened(stored.model, stored.kind if source is None else name, stored, stamp=stamp)
+        return Opened(stored.model, stored.kind if source is None else name, stored, stamp=stamp, source=stored.path)
     matched = partial(_matched, space, name, rename or {}, notes)
     if not named or is_outside(name):
         hardware = space.reader.encoder.hardware
         model, labels = open_outside(source, hardware, space.settings.task, matched), space.store.labels
         stamp = repr((_stamp(path), labels.classes(), labels.aliases(), rename or {})) if named else None
-        return Opened(model, name, None, notes, stamp)
+        return Opened(model, name, None, notes, stamp, path.resolve() if named and path.exists() else source)
     if not path.exists():
         raise InputError(
             f"{name}: neither a file, nor a kind of model ({', '.join(MODELS)}, ssd, ssdlite), "

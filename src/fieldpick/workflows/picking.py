@@ -211,7 +211,7 @@ def _from_pool(
 def _prelabelled(space: Workspace, items: Sequence[Item], guide: "Opened | None", tool: str) -> list[Item]:
     """Held-out images stay blank."""
     store, sent = space.store, dict[int, ImageLabels]()
-    pool = {entry.id: entry.image for entry in store.images.all(split="pool")}
+    pool = {entry.id: entry.image for entry in store.images.all(split="pool", ids=(one.image_id for one in items))}
     ids = [item.image_id for item in items if item.image_id in pool]
     if guide:
         from fieldpick.workflows.guessing import predictions

@@ -1,10 +1,11 @@
 """The images that a user means by a folder, a file or a group's name; and `skip`."""
 
+import os
 from collections.abc import Sequence
-from pathlib import Path
 
 from fieldpick.errors import InputError
 from fieldpick.store.images import Entry
+from fieldpick.urls import typed
 from fieldpick.workflows.finding import normal
 from fieldpick.workflows.workspace import Workspace
 
@@ -12,11 +13,15 @@ from fieldpick.workflows.workspace import Workspace
 def selected(entries: Sequence[Entry], words: Sequence[str]) -> list[Entry]:
     chosen: set[int] = set()
     for word in words:
-        path = normal(Path(word).expanduser().absolute())
+        path = normal(typed(word))
+        text = os.path.normcase(path)  # pathlib takes seconds to compare a large pool's paths
+        under = text.rstrip("/" + os.sep) + os.sep
         own = [
             one
             for one in entries
-            if one.group == word or one.image.address == path or one.image.path.is_relative_to(path)
+            if one.group == word
+            or (its := os.path.normcase(one.image.path)).startswith(under)
+            or text in (its, one.image.piece and os.path.normcase(one.image.address))
         ]
         own = own or [
             one for one in entries if word in (one.image.name, one.image.path.name, one.image.path.parent.name)

@@ -67,8 +67,9 @@ def resumed(space: Workspace) -> Batch | None:
 def send(space: Workspace, batch: Sending, notes: list[str]) -> Batch:
     """The store has the batch first and each step can be repeated, so a kill loses and doubles nothing."""
     folder, format, classes = space.batch_folder(batch.id), FORMATS[batch.format], space.store.labels.classes()
-    entries, shares = {entry.id: entry for entry in space.store.images.all()}, defaultdict(list)
-    for item in space.store.batches.items(batch.id):
+    every, shares = space.store.batches.items(batch.id), defaultdict(list)
+    entries = {entry.id: entry for entry in space.store.images.all(ids=(item.image_id for item in every))}
+    for item in every:
         shares[item.labeller].append(item)
     unfinished = folder.with_name(f".{folder.name}.partial")
     shutil.rmtree(unfinished, ignore_errors=True)

@@ -7,11 +7,13 @@ import numpy as np
 
 from fieldpick.store.images import Entry
 from fieldpick.workflows.balancing import balanced
+from fieldpick.workflows.glancing import embeddings
 from fieldpick.workflows.groups import Likeness
 from fieldpick.workflows.workspace import Workspace
 
 HELD_OUT = ("val", "test")
 _FEWEST = 10  # with fewer images, none can be spared
+_MOST_MISFITS = 500  # blocks in a row that cannot be held out
 
 
 def settle_for_picking(space: Workspace, notes: list[str], *, look: bool) -> None:
@@ -48,9 +50,8 @@ def _settle(
         return
     entries = space.present(entries, [])
     needed = shares or any(entry.split_by == "fieldpick" and entry.split in HELD_OUT for entry in entries)
-    embeddings = space.reader.embeddings([entry.image for entry in entries]) if look and needed else None
     grouped = any(entry.group and not entry.split_by for entry in entries)
-    likeness = Likeness(entries, embeddings)
+    likeness = Likeness(entries, embeddings(space, [entry.image for entry in entries]) if look and needed else None)
     splits, blocks = _assign_groups(entries, likeness, shares) if grouped else assign(entries, likeness, shares, state)
     with space.store.atomic():
         for entry, split, block in zip(entries, splits, blocks, strict=True):
@@ -79,7 +80,7 @@ def assign(
     groups, new = np.arange(len(entries)), int(free.sum())
     if not new:
         return splits.tolist(), groups
-    splits[free & likeness.around(np.flatnonzero(ours & np.isin(splits, HELD_OUT)))] = "gap"
+    splits[free & likeness.beside(ours & np.isin(splits, HELD_OUT))] = "gap"
     free &= splits == "pool"
     taken = ~free & (splits != "gap")
     blocks = _blocks(likeness, np.flatnonzero(free))
@@ -91,19 +92,19 @@ def assign(
         room = min(
             int(share * counted.sum()) - int((splits[counted] == split).sum()) - gaps, max(1, int(2 * share * new))
         )
+        misfits = 0
         for index in _in_proportion(blocks, strata, free, rng):
-            if room <= 0:
+            if room <= 0 or (misfits := misfits + 1) > _MOST_MISFITS:
                 break
             block = blocks[index][:room]
             around = likeness.around(block)
-            while len(block) > 1 and (around & free).sum() > room:  # the last block has to fit
+            while len(block) > 1 and free[around].sum() > room:  # the last block has to fit
                 around = likeness.around(block := block[: len(block) // 2])
-            cost = int((around & free).sum())
-            if cost <= room and free[block].all() and not (around & taken & (splits != split)).any():
-                splits[around & free] = "gap"
+            cost = int(free[around].sum())
+            if cost <= room and free[block].all() and not (taken[around] & (splits[around] != split)).any():
+                splits[around[free[around]]] = "gap"
                 splits[block], taken[block] = split, True
-                free &= ~around
-                room -= cost
+                free[around], room, misfits = False, room - cost, 0
     return splits.tolist(), groups
 
 
@@ -127,7 +128,7 @@ def _assign_groups(
     sides, blocks = by_whole_blocks(entries, likeness, free[:, None] * 1, ~free, shares, _own_rng(entries), 0.125)
     splits[free] = np.array(sides)[free]
     ours = np.array([entry.split_by != "user" for entry in entries])
-    splits[likeness.around(np.flatnonzero(ours & np.isin(splits, HELD_OUT))) & (splits == "pool")] = "gap"
+    splits[likeness.beside(ours & np.isin(splits, HELD_OUT)) & (splits == "pool")] = "gap"
     return splits.tolist(), blocks
 
 
@@ -158,14 +159,17 @@ def by_whole_blocks(
     ):
         splits[block], names[block] = side, block[0]
     for split in reversed(HELD_OUT):
-        splits[likeness.around(np.flatnonzero(splits == split)) & (splits != split)] = "gap"
+        splits[likeness.beside(splits == split) & (splits != split)] = "gap"
     return splits.tolist(), names
 
 
 def _blocks(likeness: Likeness, rows: np.ndarray) -> list[np.ndarray]:
     """A long run of alike images, such as a video, is cut; what borders a held-out block becomes a gap."""
     longest = max(4, min(likeness.count // 70, 30))
-    return [block for group in likeness.groups(rows) for block in np.array_split(group, -(-len(group) // longest))]
+    cut = (
+        np.array_split(one, -(-len(one) // longest)) if len(one) > longest else [one] for one in likeness.groups(rows)
+    )
+    return [block for blocks in cut for block in blocks]
 
 
 def _own_rng(entries: Sequence[Entry]) -> np.random.Generator:

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-import torch
 
 from fieldpick.errors import InputError
 from fieldpick.options import Uncertainty
@@ -27,11 +26,11 @@ def stability(space: Workspace, count: int, model: object, settings: Uncertainty
     entries = space.store.images.all(split="pool", state="unlabelled") or space.store.images.all(split="val")
     drawn = np.random.default_rng(seed).permutation(len(entries))[:count]
     looks = [looks_at(space, opened.model, one.image) for one in space.present([entries[row] for row in drawn], notes)]
-    torch.manual_seed(seed)
     rows = []
     with space.progress.task("Passes", len(looks) * (sum(_COUNTS) + _REFERENCE)) as reach:
         for passes in (*_COUNTS, _REFERENCE):
-            rows.append(list(doubts(opened.model, looks, space.reader, measure, replace(settings, passes=passes))))
+            own = replace(settings, passes=passes)
+            rows.append(list(doubts(opened.model, looks, space.reader, measure, own, hash((seed, passes)))))
             reach(len(looks) * sum((*_COUNTS, _REFERENCE)[: len(rows)]))
     table = np.array(rows)
     table = table[:, ~np.isnan(table).any(0)]

@@ -12,6 +12,7 @@ from fieldpick.progress import Progress
 from fieldpick.settings import Settings
 from fieldpick.store import Store
 from fieldpick.store.images import Entry
+from fieldpick.workflows.cluster import Cluster
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -29,6 +30,7 @@ class Workspace:
         self.root, self.progress, self.cache = root, progress, cache or root / "cache"
         self.settings = Settings.read(root / PROJECT_FILE)
         self.store = Store(root)
+        self.cluster: Cluster | None = None
         self.lent: tuple[object, Mapping[str, str]] | None = None  # a Python object in its place, and its --map
 
     @property
@@ -63,6 +65,15 @@ class Workspace:
             raise InputError(f"{self.root}: another fieldpick command is at work here. Wait for it to end.") from error
         with held:
             yield
+
+    @contextmanager
+    def on(self, ray: str | None) -> Iterator[None]:
+        """Meanwhile, work on images goes to the Ray cluster at this address."""
+        self.cluster = Cluster(ray) if ray else None
+        try:
+            yield
+        finally:
+            self.cluster = None
 
     def present(self, entries: Sequence[Entry], notes: list[str]) -> list[Entry]:
         """The images whose files are in place. If most are not, their folder has moved and work stops."""

@@ -13,6 +13,7 @@ from fieldpick.formats.losses import reduced
 from fieldpick.images import IMAGE_SUFFIXES, ImageRef
 from fieldpick.images.ahead import ahead
 from fieldpick.images.decode import portable_copy
+from fieldpick.urls import Url
 
 _UNSAFE = re.compile(r'[\x00-\x1f<>:"|?*\\]')
 
@@ -54,6 +55,8 @@ def write_set(
             if copied:
                 write(str(placed), copied[0])
                 record = replace(record, file_size=len(copied[0]))
+            elif image and isinstance(image.path, Url):
+                record = replace(record, link=str(image.path))
             elif image and link and image.path.is_file():
                 record = replace(record, link=link(str(placed), image.path), file_size=image.path.stat().st_size)
             outcome.objects.update(one.label for one in record.labels.targets)

@@ -3,13 +3,15 @@
 import math
 from typing import NamedTuple
 
+import cv2
 import numpy as np
+import torch
 from torch import Tensor
-from torchvision.ops import batched_nms, box_iou
 
 from fieldpick.images.views import TILE, View, warp
 from fieldpick.labels.detections import Detections
 from fieldpick.labels.raster import Cutout
+from fieldpick.models.field.losses import paired_iou
 from fieldpick.models.field.network import MASK, anchors, class_boxes, class_logits, object_logits
 from fieldpick.models.field.samples import onto
 
@@ -27,6 +29,9 @@ class Proposals(NamedTuple):
     chances: Tensor  # (N, classes) that such an object is of each class
     boxes: Tensor  # (N, 4) view pixels
 
+    def where(self, rows: Tensor) -> "Proposals":
+        return Proposals(*(field[rows] for field in self))
+
 
 def propose(
     outputs: Tensor,
@@ -35,18 +40,35 @@ def propose(
     faintest: float = _FAINTEST,
     most: int | None = None,
     nms: float | None = None,
-) -> Proposals:
-    """The distinct boxes in one view's (A, ...) outputs, likeliest first. There is always one."""
+) -> list[Proposals]:
+    """The distinct boxes in the (B, A, ...) outputs for views like this one, likeliest first. Each view has one."""
     most = most or round(_OBJECTS_PER_TILE * max(1, view.rows * view.columns / TILE**2))
-    presence, cells = object_logits(outputs).sigmoid().topk(min(8 * most, len(outputs)))
-    cells = cells[: max(1, int((presence > faintest).sum()))]
-    places = anchors(view.rows, view.columns, outputs.device)[cells]
-    chances = class_logits(outputs[cells], places, votes, cells * 0).sigmoid()
-    scores = presence[: len(cells), None] * chances
-    rows, labels = (scores >= scores.max().clamp(max=faintest)).nonzero(as_tuple=True)
-    boxes = class_boxes(outputs[cells[rows]], labels, places[rows])
-    kept = batched_nms(boxes, scores[rows, labels], labels, _BOX_NMS if nms is None else nms)[:most]
-    return Proposals(cells[rows[kept]], labels[kept], presence[rows[kept]], chances[rows[kept]], boxes[kept])
+    presence, cells = object_logits(outputs).sigmoid().topk(min(8 * most, outputs.shape[1]))
+    live = presence > faintest
+    live[:, 0] = True
+    owners, presence, cells = live.nonzero()[:, 0], presence[live], cells[live]
+    own, places = outputs[owners, cells], anchors(view.rows, view.columns, outputs.device)[cells]
+    chances = class_logits(own, places, votes, owners).sigmoid()
+    scores = presence[:, None] * chances
+    best = scores.new_zeros(len(outputs)).scatter_reduce(0, owners, scores.amax(1), "amax")
+    rows, labels = (scores >= best.clamp(max=faintest)[owners, None]).nonzero(as_tuple=True)
+    every = Proposals(cells[rows], labels, presence[rows], chances[rows], class_boxes(own[rows], labels, places[rows]))
+    boxes, chance, kind, owner = (
+        one.cpu().numpy() for one in (every.boxes, scores[rows, labels], labels, owners[rows])
+    )
+    kept = [
+        its[_distinct(boxes[its], chance[its], kind[its], _BOX_NMS if nms is None else nms)[:most]]
+        for its in (np.flatnonzero(owner == row) for row in range(len(outputs)))
+    ]
+    order, counts = torch.from_numpy(np.concatenate(kept)).to(outputs.device), list(map(len, kept))
+    return [Proposals(*one) for one in zip(*(field[order].split(counts) for field in every), strict=True)]
+
+
+def _distinct(boxes: np.ndarray, scores: np.ndarray, labels: np.ndarray, overlap: float) -> np.ndarray:
+    """NMS within each class. It is OpenCV's, since importing torchvision takes over a second."""
+    apart = boxes[:, :2] + labels[:, None] * (float(np.ptp(boxes)) + 1)
+    sized = np.hstack([apart, boxes[:, 2:] - boxes[:, :2]])
+    return np.asarray(cv2.dnn.NMSBoxes(sized.tolist(), (scores + 1e-30).tolist(), 0, overlap), int).ravel()
 
 
 def agreed(found: Proposals, outputs: Tensor, view: View) -> Proposals:
@@ -56,7 +78,7 @@ def agreed(found: Proposals, outputs: Tensor, view: View) -> Proposals:
     for label in found.labels.unique():
         offered = class_boxes(outputs[cells], label.expand(len(cells)), places)
         for rows in (found.labels == label).nonzero()[:, 0].split(256):
-            overlap = box_iou(boxes[rows], offered)
+            overlap = paired_iou(boxes[rows, None], offered)
             votes = (-((1 - overlap) ** 2) / _VOTE_WIDTH).exp() * presence * (overlap > _VOTE_REACH)
             boxes[rows] = (votes @ offered + 1e-6 * boxes[rows]) / (votes.sum(1, keepdim=True) + 1e-6)
     return found._replace(boxes=boxes)

@@ -1,27 +1,38 @@
 """Features on their way into a network."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
+from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from fieldpick.hardware import Hardware
+from fieldpick.hardware import Batching, Hardware
 from fieldpick.images.views import CELL, Features, Reader, Turning, View
 from fieldpick.labels.raster import Cutout
 
-_CELLS_PER_BATCH = 6_400
+R = TypeVar("R")
 
 
-def batched(views: Sequence[View], reader: Reader, colours: bool = True) -> Iterator[tuple[list[View], list[Features]]]:
-    """The views in order, a few of one size at a time."""
+def batching_for(hardware: Hardware) -> Batching:
+    return Batching(6_400 if hardware.device.type == "cpu" else 25_600)
+
+
+def batched(
+    function: Callable[[Sequence[tuple[View, Features]]], Iterable[R]],
+    views: Sequence[View],
+    reader: Reader,
+    batching: Batching,
+    colours: bool = True,
+) -> Iterator[R]:
+    """What `function` gives for each view, from a few of one size at a time."""
     stream = reader.read(views, colours=colours)
     for (rows, columns), run in groupby(views, key=lambda view: (view.rows, view.columns)):
-        alike, size = list(run), max(1, _CELLS_PER_BATCH // (rows * columns))
+        alike, size = list(run), batching.count(rows * columns)
         for start in range(0, len(alike), size):
-            batch = alike[start : start + size]
-            yield batch, [next(stream) for _ in batch]
+            batch = [(view, next(stream)) for view in alike[start : start + size]]
+            yield from batching.map(function, batch, rows * columns)
 
 
 def cut(features: Features, left: int, top: int, columns: int, rows: int) -> Features:

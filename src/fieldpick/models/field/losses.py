@@ -5,7 +5,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torchvision.ops import generalized_box_iou_loss
 
 from fieldpick.models.field.network import STRIDES, anchors, class_boxes, class_logits, level_shapes, object_logits
 
@@ -84,6 +83,8 @@ def detection_loss(
     naming = functional.binary_cross_entropy_with_logits(
         class_logits(answers, places, votes, rows), present, reduction="none"
     )
+    from torchvision.ops import generalized_box_iou_loss  # here, since predicting does without its slow import
+
     placing = generalized_box_iou_loss(class_boxes(answers, labels, places), truth.boxes[matches.objects])
     shares = matches.quality * weights[labels]
     return (_FIND * finding + ((_NAME * naming.sum(1) + _BOX * placing) * shares).sum()) / shares.sum().clamp(

@@ -13,11 +13,11 @@ from fieldpick.images import ImageRef
 from fieldpick.images.views import Features, Reader, View, some_tiles
 from fieldpick.labels import CONFIDENT
 from fieldpick.labels.detections import Detections
-from fieldpick.labels.raster import Cutout, image_rle, mask_iou
+from fieldpick.labels.raster import Cutout, box_iou, image_rle, mask_iou
 from fieldpick.models import Example, Lesson, Order, Pace
 from fieldpick.models.field import practice, scale
 from fieldpick.models.field.decoding import Proposals, agreed, paste, propose, to_image, without_repeats
-from fieldpick.models.field.feeding import batched
+from fieldpick.models.field.feeding import batched, batching_for
 from fieldpick.models.field.network import (
     BY_CLASS,
     Maps,
@@ -32,7 +32,8 @@ from fieldpick.models.field.runner import Runner
 
 _MASKS_PER_BATCH = 32
 _VOTERS = 6
-_BRIEF_OBJECTS, _BRIEF_FAINTEST = 40, 0.05
+_NEAR = 0.35  # IoU
+_BRIEF = {"most": 40, "faintest": 0.05}
 _FIT = 0.6  # the mask head's say in an object's certainty, against the detector's
 _NAMING = 0.6  # a doubt about the class counts for less than a doubt about the object
 
@@ -55,6 +56,7 @@ class _Look(NamedTuple):
     features: Features
     maps: Maps
     outputs: Tensor
+    found: Proposals
 
 
 class FieldModel:
@@ -63,7 +65,7 @@ class FieldModel:
     def __init__(self, design: Design, hardware: Hardware) -> None:
         self.design, self.classes, self.task = design, tuple(design.classes), design.task
         network = Network(design.depth, len(design.classes), design.task == "instance", design.lite)
-        self._runner = Runner(network, hardware)
+        self._runner, self._batching = Runner(network, hardware), batching_for(hardware)
         self.pace = Pace(5e-3 if design.lite else 1e-2, orthogonal=True, decay=0.25 if design.task == "boxes" else 0.05)
         self._votes: dict[tuple[int, ...], dict[ImageRef, list[float]]] = {}
         self.network: nn.Module = self._runner.network
@@ -83,9 +85,10 @@ class FieldModel:
 
     def span(self, image: ImageRef, reader: Reader) -> int:
         """For an unfamiliar size, the first few such images vote with the model's confidence at each span."""
-        options = scale.possible_spans(dict(self.design.spans), image)
+        if len(options := scale.possible_spans(dict(self.design.spans), image)) == 1:
+            return options[0]
         votes = self._votes.setdefault(tuple(options), {})
-        if len(options) > 1 and len(votes) < _VOTERS and image not in votes:
+        if len(votes) < _VOTERS and image not in votes:
             looks = (self.predict(some_tiles(image, span, 3), reader, brief=True) for span in options)
             votes[image] = [max(float(found.scores[:3].sum()) for found in tiles) for tiles in looks]
         return options[int(np.sum(list(votes.values()), 0).argmax())]
@@ -93,12 +96,11 @@ class FieldModel:
     def predict(
         self, views: Sequence[View], reader: Reader, *, brief: bool = False, min_score: float = 0
     ) -> Iterator[Detections]:
-        for look in self._looks(views, reader):
-            if brief:
-                found = self._likeliest(look)
-            else:
-                found = self._with_masks(look, min_score) if self.task == "instance" else self._boxes(look)
-            yield found.where(found.scores >= min_score)
+        if not brief:
+            return (self._finished(look, min_score) for look in self._looks(views, reader))
+        looks = self._looks(views, reader, **_BRIEF)
+        every = (self._detections(look.found, look.found.presence, look.view) for look in looks)
+        return (found.where(found.scores >= min_score) for found in every)
 
     def passes(
         self,
@@ -109,36 +111,54 @@ class FieldModel:
         min_score: float | None = None,
         nms: float | None = None,
     ) -> Iterator[list[Detections]]:
+        min_score = CONFIDENT if min_score is None else min_score
+        for look in self._looks(views, reader, faintest=min_score / 3, nms=nms):
+            yield self._passes(look, count, min_score)
+
+    def with_passes(
+        self, views: Sequence[View], reader: Reader, count: int, min_score: float
+    ) -> Iterator[tuple[Detections, list[Detections]]]:
         for look in self._looks(views, reader):
-            yield self._passes(look, count, CONFIDENT if min_score is None else min_score, nms)
+            if not len(found := self._finished(look, min_score)):
+                yield found, []
+                continue
+            # Only a pass's boxes on a found object count for anything.
+            near = box_iou(to_image(look.found.boxes, look.view), found.boxes).max(1)
+            rows = torch.from_numpy(near >= min(_NEAR, near.max())).to(look.outputs.device)
+            chances = look.found.presence * look.found.chances.gather(1, look.found.labels[:, None])[:, 0]
+            rows &= chances >= chances[rows].max().clamp(max=min_score / 3)
+            yield found, self._passes(look._replace(found=look.found.where(rows)), count, min_score)
 
     def losses(self, lesson: Lesson, reader: Reader, rng: np.random.Generator) -> Iterator[Tensor]:
         return practice.losses(self._runner, self.classes, lesson, reader, rng)
 
-    def _looks(self, views: Sequence[View], reader: Reader) -> Iterator[_Look]:
-        for batch, looks in batched(views, reader, colours=not self.design.lite):
-            with torch.inference_mode():
-                maps, outputs = self._runner.detect(looks)
-            for row, view in enumerate(batch):
-                yield _Look(view, looks[row], Maps(*(one[row : row + 1] for one in maps)), outputs[row])
+    def _looks(self, views: Sequence[View], reader: Reader, **limits: Any) -> Iterator[_Look]:
+        """`limits` are those of `propose`."""
+
+        @torch.inference_mode()
+        def look(batch: Sequence[tuple[View, Features]]) -> Iterator[_Look]:
+            maps, outputs = self._runner.detect([features for _, features in batch])
+            for row, found in enumerate(propose(outputs, maps.votes, batch[0][0], **limits)):
+                yield _Look(*batch[row], Maps(*(one[row : row + 1] for one in maps)), outputs[row], found)
+
+        return batched(look, views, reader, self._batching, colours=not self.design.lite)
+
+    def _finished(self, look: _Look, min_score: float) -> Detections:
+        found = self._with_masks(look, min_score) if self.task == "instance" else self._boxes(look)
+        return found.where(found.scores >= min_score)
 
     @torch.inference_mode()
     def _boxes(self, look: _Look) -> Detections:
-        found = agreed(propose(look.outputs, look.maps.votes, look.view), look.outputs, look.view)
+        found = agreed(look.found, look.outputs, look.view)
         detections = self._detections(found, found.presence, look.view)
         return detections.where(np.argsort(-detections.scores, kind="stable"))
 
     @torch.inference_mode()
-    def _likeliest(self, look: _Look) -> Detections:
-        found = propose(look.outputs, look.maps.votes, look.view, _BRIEF_FAINTEST, most=_BRIEF_OBJECTS)
-        return self._detections(found, found.presence, look.view)
-
-    @torch.inference_mode()
     def _with_masks(self, look: _Look, min_score: float) -> Detections:
-        found, masks, fits = propose(look.outputs, look.maps.votes, look.view), [], []
+        found, masks, fits = look.found, [], []
         # Masks cost the most, so none is made for a box that even a perfect one would leave under `min_score`.
         best = _certainty(found, found.presence ** (1 - _FIT))
-        found = Proposals(*(field[best >= best.max().clamp(max=min_score)] for field in found))
+        found = found.where(best >= best.max().clamp(max=min_score))
         for boxes, hidden, fit in self._segments(look, found):
             masks += self._pasted(hidden, boxes, look.view)
             fits.append(fit)
@@ -146,10 +166,10 @@ class FieldModel:
         return without_repeats(replace(detections, masks=tuple(masks)), np.array(self.design.may_share))
 
     @torch.inference_mode()
-    def _passes(self, look: _Look, count: int, min_score: float, nms: float | None) -> list[Detections]:
+    def _passes(self, look: _Look, count: int, min_score: float) -> list[Detections]:
         """Everything before the dropout runs once; only the two last layers run `count` times."""
         view, maps, masked, dropout = look.view, look.maps, self.task == "instance", self.design.dropout
-        found = propose(look.outputs, maps.votes, view, min_score / 3, nms=nms)
+        found = look.found
         if masked:
             _, hidden, fit = map(torch.cat, zip(*self._segments(look, found), strict=True))
         cells, labels = found.cells.repeat(count), found.labels.repeat(count)

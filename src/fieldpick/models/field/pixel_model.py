@@ -13,7 +13,7 @@ from fieldpick.images.views import CELL, Features, Reader, View
 from fieldpick.labels.classmap import UNCOUNTED, pixel_classes
 from fieldpick.models import Lesson, Order, Pace
 from fieldpick.models.field import scale
-from fieldpick.models.field.feeding import batched, cut, flipped, some_axes, tokens
+from fieldpick.models.field.feeding import batched, batching_for, cut, flipped, some_axes, tokens
 from fieldpick.models.field.pixel_network import PixelNetwork
 from fieldpick.models.pixels.model import PixelModel
 from fieldpick.models.pixels.truth import Truth
@@ -38,7 +38,7 @@ class FieldPixelModel(PixelModel):
     def __init__(self, design: Design, hardware: Hardware) -> None:
         self.design, self.classes, self._hardware = design, pixel_classes(design.classes)[1:], hardware
         network = PixelNetwork(design.depth, len(self.classes) + 1, design.dropout)
-        self.head = network.head
+        self.head, self._batching = network.head, batching_for(hardware)
         self.network: nn.Module = hardware.placed(network)
 
     @classmethod
@@ -56,8 +56,7 @@ class FieldPixelModel(PixelModel):
         return options[len(options) // 2]
 
     def hidden(self, views: Sequence[View], reader: Reader) -> Iterator[Tensor]:
-        for _, looks in batched(views, reader):
-            yield from self._maps(looks)
+        return batched(lambda batch: self._maps([features for _, features in batch]), views, reader, self._batching)
 
     def losses(self, lesson: Lesson, reader: Reader, rng: np.random.Generator) -> Iterator[Tensor]:
         truth, side = Truth(lesson, self.classes), _CROP * CELL

@@ -13,15 +13,16 @@ from fieldpick.images import ImageRef
 from fieldpick.images.rendering import at_size, rendered
 from fieldpick.images.views import GLANCE, Reader, View
 from fieldpick.labels.detections import Detections
-from fieldpick.models import Kind, Lesson, Order, Pace, Rows
+from fieldpick.models import Lesson, Order, Pace, Rows
 from fieldpick.models.maskrcnn import practice
 from fieldpick.models.maskrcnn.decoding import Found, distinct, in_image
-from fieldpick.models.maskrcnn.design import RATES, Design, check, design_for
+from fieldpick.models.maskrcnn.design import RATES, Design, design_for
 from fieldpick.models.maskrcnn.network import BY_CLASS, MASK, Network, Pyramid
 from fieldpick.models.maskrcnn.weights import load_pretrained
 
-_FAINTEST, _NMS = 0.02, 0.5
+_FAINTEST, _NMS, _LOOSE_NMS = 0.02, 0.5, 0.6
 _PASS_SCORE, _PASS_NMS = 0.5, 0.01  # the paper's
+_LEAP = 0.01  # a proposal under this share of the lowest score is left out of the passes
 _BRIEF = 12
 _MOST, _SURE = 100, 0.5  # past the first hundred objects, only sure ones are worth a mask
 _MASKS_PER_BATCH = 32
@@ -69,13 +70,7 @@ class MaskRcnnModel:
     def predict(
         self, views: Sequence[View], reader: Reader, *, brief: bool = False, min_score: float = 0
     ) -> Iterator[Detections]:
-        faintest = max(min_score, _FAINTEST)
-        for look in self._looks(views):
-            (found,) = self._boxes(look, 1, faintest, _NMS, dropout=False)
-            if brief:
-                yield in_image(found.first(_BRIEF), look.view, None)
-            else:
-                yield from self._finished(look, [found], faintest, dropout=False)
+        return (self._plain(look, max(min_score, _FAINTEST), brief) for look in self._looks(views))
 
     def passes(
         self,
@@ -87,8 +82,24 @@ class MaskRcnnModel:
         nms: float | None = None,
     ) -> Iterator[list[Detections]]:
         faintest, nms = _PASS_SCORE if min_score is None else min_score, _PASS_NMS if nms is None else nms
+        return (self._passes(look, count, faintest, nms) for look in self._looks(views))
+
+    def with_passes(
+        self, views: Sequence[View], reader: Reader, count: int, min_score: float
+    ) -> Iterator[tuple[Detections, list[Detections]]]:
         for look in self._looks(views):
-            yield self._finished(look, self._boxes(look, count, faintest, nms, dropout=True), faintest, dropout=True)
+            found = self._plain(look, max(min_score, _FAINTEST))
+            yield found, self._passes(look, count, min_score, _LOOSE_NMS) if len(found) else []
+
+    def _plain(self, look: _Look, faintest: float, brief: bool = False) -> Detections:
+        (found,) = self._boxes(look, 1, faintest, _NMS, dropout=False)
+        if brief:
+            return in_image(found.first(_BRIEF), look.view, None)
+        return self._finished(look, [found], faintest, dropout=False)[0]
+
+    def _passes(self, look: _Look, count: int, faintest: float, nms: float) -> list[Detections]:
+        look = self._promising(look, faintest * _LEAP)
+        return self._finished(look, self._boxes(look, count, faintest, nms, dropout=True), faintest, dropout=True)
 
     def _looks(self, views: Sequence[View]) -> Iterator[_Look]:
         network, sized = self._network.eval(), [at_size(view.image, self.design.size) for view in views]
@@ -98,6 +109,13 @@ class MaskRcnnModel:
                 proposals, _ = network.rpn(pyramid.images, pyramid.levels)
                 features = network.box_features(pyramid, proposals)
             yield _Look(view, pyramid, proposals[0], features)
+
+    @torch.no_grad()
+    def _promising(self, look: _Look, least: float) -> _Look:
+        """Most proposals are plainly background, and no dropout will make an object of them."""
+        chances = 1 - self._network.box_outputs(look.features, dropout=False)[0].softmax(1)[:, 0]
+        rows = chances >= chances.max().clamp(max=least)
+        return look._replace(proposals=look.proposals[rows], features=look.features[rows])
 
     @torch.no_grad()
     def _boxes(self, look: _Look, count: int, faintest: float, nms: float, *, dropout: bool) -> list[Found]:
@@ -125,12 +143,3 @@ class MaskRcnnModel:
             drawn = self._network.mask_logits(look.pyramid, [boxes[rows]], labels[rows] + 1, dropout=dropout)
             logits[rows] = drawn.cpu().numpy()
         return logits
-
-
-KIND = Kind(
-    MaskRcnnModel.create,
-    MaskRcnnModel.restore,
-    tasks=("instance", "boxes"),
-    takes=("backbone", "weights", "dropout", "size"),
-    check=check,
-)

@@ -16,11 +16,11 @@ from fieldpick.metrics.saving import rising
 from fieldpick.models import Order
 from fieldpick.models.registry import MODELS
 from fieldpick.picking.registry import SIMULATED
-from fieldpick.progress import Progress
 from fieldpick.workflows import splits, starting
 from fieldpick.workflows.evaluating import independent
 from fieldpick.workflows.evidence import looks_at
 from fieldpick.workflows.picking import check_task
+from fieldpick.workflows.simulation import remote
 from fieldpick.workflows.simulation.plan import BASELINE, Arm, Plan
 from fieldpick.workflows.simulation.run import Field, Point, Run
 from fieldpick.workflows.workspace import Workspace
@@ -71,11 +71,11 @@ def play(space: Workspace, field: Field, plan: Plan, folder: Path, jobs: int | N
     work = [(run, arm.rounds(plan.sizes)) for arm in plan.arms[::-1] for run in runs[arm.name]]
     done, total = sum(run.has(size) for run, rounds in work for size in rounds), sum(len(one) for _, one in work)
     space.progress.say(f"{len(work):,} runs, {total:,} rounds" + (f"; {done:,} are done already." if done else "."))
-    if done < total:
+    if done < total and not space.cluster:
         _encode(space, field)
     with loky.ProcessPoolExecutor(min(jobs, len(work)), env=_ONE_THREAD) as workers:
         try:
-            _finish(workers, field, work, space.progress, "Simulating")
+            _finish(space, workers, field, work, "Simulating")
             while True:
                 points = {name: [[run.point(size) for size in sizes[name]] for run in runs[name]] for name in runs}
                 if sizes[BASELINE][-1] == len(field.pool) or _caught_up(points):
@@ -83,21 +83,19 @@ def play(space: Workspace, field: Field, plan: Plan, folder: Path, jobs: int | N
                 further = 2 * sizes[BASELINE][-1]
                 sizes[BASELINE].append(len(field.pool) if 1.25 * further > len(field.pool) else further)
                 work = [(run, sizes[BASELINE]) for run in runs[BASELINE]]
-                _finish(workers, field, work, space.progress, f"Random, on to {sizes[BASELINE][-1]:,} labels")
+                _finish(space, workers, field, work, f"Random, on to {sizes[BASELINE][-1]:,} labels")
         except BaseException:
             workers.shutdown(kill_workers=True)
             raise
 
 
 def _finish(
-    workers: loky.ProcessPoolExecutor,
-    field: Field,
-    work: Sequence[tuple[Run, list[int]]],
-    progress: Progress,
-    title: str,
+    space: Workspace, workers: loky.ProcessPoolExecutor, field: Field, work: Sequence[tuple[Run, list[int]]], title: str
 ) -> None:
+    if space.cluster:
+        return remote.finish(space, field, work, title)
     waiting = {workers.submit(run.reach, field, rounds) for run, rounds in work if not run.has(rounds[-1])}
-    with progress.task(title, sum(len(rounds) for _, rounds in work)) as reach:
+    with space.progress.task(title, sum(len(rounds) for _, rounds in work)) as reach:
         while waiting:
             reach(sum(run.has(size) for run, rounds in work for size in rounds))
             done, waiting = wait(waiting, 1, FIRST_EXCEPTION)
@@ -129,9 +127,8 @@ def _signature(space: Workspace, field: Field) -> str:
     contents = [repr(field.labels[entry.image].objects) for entry in (*field.pool, *field.held_out)]
     training = field.settings.task, field.model, field.steps, field.afresh, encoder.digest, encoder.hardware
     code = [file.read_bytes() for file in sorted(Path(__file__).parents[2].rglob("*.py"))]
-    return _digest(
-        code, version("torch"), field.settings.cache_gb, images, contents, labels.classes(), field.groups, training
-    )
+    funnel = field.settings.cache_gb, field.settings.shortlist
+    return _digest(code, version("torch"), funnel, images, contents, labels.classes(), field.groups, training)
 
 
 def _name(shared: object, arm: Arm, seed: int) -> str:
