@@ -7,11 +7,25 @@ from pathlib import Path
 
 import click
 
-from bench import formats, loop, saving, tasks
+from bench import bald, cluster, formats, gpu, loop, maskal, rounds, saving, scale, selection, tasks
 from bench.running import Run, machine
 
-BENCHMARKS = {"loop": loop.PARTS, "formats": formats.PARTS, "tasks": tasks.PARTS, "saving": saving.PARTS}
-_DRAW_THEIR_DATA = {"formats"}
+BENCHMARKS = {
+    "loop": loop.PARTS,
+    "formats": formats.PARTS,
+    "tasks": tasks.PARTS,
+    "saving": saving.PARTS,
+    "first-look": rounds.FIRST_LOOK,
+    "rescore": rounds.RESCORE,
+    "maskal": maskal.PARTS,
+    "bald": bald.PARTS,
+    "select": selection.PARTS,
+    "gpu": gpu.PARTS,
+    "scale": scale.PARTS,
+    "commands": scale.COMMANDS,
+    "ray": cluster.PARTS,
+}
+_DRAW_THEIR_DATA = {"formats", "gpu"}
 
 
 @click.command()

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.running import Run
+from bench.trained import MASKRCNN
 
 _FEW, _FEW_MINUTES = 20, 3
 _SETS = {
@@ -70,10 +71,9 @@ def _scores(scores: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-_MASKRCNN = "--model", "maskrcnn", "--backbone", "resnet18", "--weights", "imagenet"
 PARTS = {
     **{name: partial(all_labels, name=name) for name in _SETS},
     **{f"few-{name}": partial(few_labels, name=name) for name in ("cwfid", "camvid")},
     "fchardnet": lambda run: all_labels(run, "cwfid", "--model", "fchardnet"),
-    "maskrcnn": lambda run: all_labels(run, "pear", *_MASKRCNN),
+    "maskrcnn": lambda run: all_labels(run, "pear", *MASKRCNN),
 }

@@ -1,14 +1,9 @@
 """Measures of doubt, against Baal and against sums done by hand."""
 
-import importlib
-import os
-import sys
-import types
-from pathlib import Path
-
 import numpy as np
 import pytest
 
+from bench import bald
 from fieldpick import InputError, Uncertainty
 from fieldpick.labels.detections import Detections
 from fieldpick.picking import Evidence, doubt, maskal
@@ -16,20 +11,13 @@ from fieldpick.picking.novelty import Novelty
 from fieldpick.picking.regions import regions
 from fieldpick.picking.registry import STRATEGIES
 
-PEERS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fieldpick/peers"
-
 
 @pytest.fixture
-def baal(monkeypatch):
-    """Its heuristics, without the packages' own imports of trainers and loggers."""
-    folder = next(PEERS.glob("lib/*/site-packages/baal"), None)
-    if folder is None:
-        pytest.skip("Baal is not installed; run scripts/peers")
-    for name in ("baal", "baal.utils", "baal.active", "baal.active.heuristics"):
-        package = types.ModuleType(name)
-        package.__path__ = [str(folder.joinpath(*name.split(".")[1:]))]
-        monkeypatch.setitem(sys.modules, name, package)
-    return importlib.import_module("baal.active.heuristics.heuristics")
+def baal():
+    try:
+        return bald.baal("active.heuristics.heuristics")
+    except ModuleNotFoundError as error:
+        pytest.skip(str(error))
 
 
 @pytest.mark.parametrize("sharpness", [0.02, 1, 20])

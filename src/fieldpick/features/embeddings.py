@@ -40,7 +40,7 @@ class Embeddings:
         return [self._rows[image.digest] for image in images]
 
     def _load(self) -> None:
-        small = {}
+        small: dict[str, list[str]] = {}
         for key in self._cache.named(self._name):
             if key not in self._read and (arrays := self._cache.get(key)):
                 digests = arrays["digests"].tobytes().decode().split()

@@ -57,7 +57,7 @@ class Cover:
     """
 
     def __init__(self, evidence: Evidence, rng: np.random.Generator, wanted: int | None = None) -> None:
-        """If only `wanted` images are to be taken for their gain alone, a large pool's sample will do to choose from."""
+        """If only `wanted` images are to be taken for their gain alone, a large pool's sample is choice enough."""
         assert evidence.embeddings is not None and evidence.known_images is not None
         centre = evidence.embeddings.mean(0)
         self.points, self.known = directions(evidence.embeddings, centre), directions(evidence.known_images, centre)

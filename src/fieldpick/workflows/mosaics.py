@@ -19,7 +19,7 @@ _OVERLAP = 1 / 8  # of a window's side
 
 class Mosaic:
     def __init__(self, windows: Sequence[ImageRef], side: int, class_map: bool) -> None:
-        """`windows` are those with data, and do not overlap. They will do for a class map, which has no objects to cut."""
+        """`windows` are those with data, and do not overlap. They do for a class map, which has no objects."""
         first, self.windows, self._class_map = windows[0], windows, class_map
         assert isinstance(first.piece, Window)
         self.path, self._size = first.path, (first.piece.mosaic_width, first.piece.mosaic_height)

@@ -16,7 +16,7 @@ _CELL, _PROBES = 1_000, 8
 
 
 class Twins:
-    """A list of pairs. An image with very many twins is `crowded`: its list is cut, and `among_crowded` has the rest."""
+    """A list of pairs. An image with very many twins is `crowded`: its list is cut, and `among_crowded` has more."""
 
     def __init__(self, count: int, alike: Alike, trials: Trials) -> None:
         listed, pairs = np.zeros(count, int), [np.zeros((2, 0), np.int32)]

@@ -1,0 +1,100 @@
+"""What keeps a large pool quick must give what the slow way gives."""
+
+import numpy as np
+import pytest
+import torch
+from torchvision.ops import batched_nms
+
+from bench.running import configure
+from fieldpick import InputError, Project
+from fieldpick.features.cache import Cache
+from fieldpick.features.embeddings import Embeddings
+from fieldpick.hardware import Batching
+from fieldpick.images import ImageRef
+from fieldpick.models.field.decoding import _distinct
+from fieldpick.picking import Evidence, coverage
+from fieldpick.picking.funnel import shortlist
+from fieldpick.workflows import twins
+
+
+def clusters(sizes, rng, spread=0.3):
+    owners = np.repeat(np.arange(len(sizes)), sizes)
+    points = rng.normal(size=(len(sizes), 32))[owners] + spread * rng.normal(size=(len(owners), 32))
+    return points.astype(np.float32), owners
+
+
+def test_twins_by_hash_are_those_of_comparing_every_pair():
+    rng = np.random.default_rng(0)
+    hashes = np.repeat(rng.integers(2**63, size=1000, dtype=np.uint64), 3)
+    hashes ^= np.bitwise_or.reduce(np.uint64(1) << rng.integers(63, size=(3000, 4), dtype=np.uint64) % 20, 1)
+    near = np.bitwise_count(hashes[:, None] ^ hashes) <= twins.MOST_BITS_APART
+    expected = set(map(tuple, np.argwhere(near & ~np.eye(3000, dtype=bool)).tolist()))
+    assert set(map(tuple, twins.by_hash(hashes).pairs.T.tolist())) == expected and len(expected) > 1000
+
+
+def test_a_crowd_of_twins_is_not_listed_but_is_still_found():
+    found = twins.by_hash(np.array([5] * 3000 + [2**40 - 1], np.uint64))
+    assert found.pairs.shape[1] < 3000 * 250 and len(found.among_crowded(np.array([2999]))) == 3000
+
+
+def test_twins_by_embedding_are_found_across_cells():
+    points, owners = clusters([2] * 6000, np.random.default_rng(0), 0.1)
+    first, second = twins.by_embedding(coverage.directions(points, np.zeros(1))).pairs
+    assert len(set(owners[first[owners[first] == owners[second]]])) == 6000
+
+
+def test_coverage_of_a_large_pool_reaches_its_small_clusters():
+    points, owners = clusters([9000, 3000, *[15] * 8], rng := np.random.default_rng(0))
+    picks = coverage.pick(Evidence(len(points), embeddings=points, known_images=points[:0]), 14, rng)
+    assert len({owners[one.image] for one in picks}) == 10
+
+
+def test_the_shortlist_keeps_a_rare_class_and_what_is_new():
+    points, owners = clusters([5000, 31, 30], rng := np.random.default_rng(0))
+    known = np.r_[:40, 5000]
+    counts = np.eye(2)[owners[known]]
+    given = Evidence(len(points), embeddings=points, known_images=points[known], known_counts=counts, classes="ab")
+    assert (np.bincount(owners[shortlist(given, 250, rng)])[1:] >= 28).all()
+
+
+def test_only_the_shortlist_is_scored(trained):
+    configure(trained.path, shortlist=10)
+    with Project(trained.path) as farm:
+        batch = farm.pick(3, split="pool")
+    assert len(batch.images) == 3 and any("shortlist of 10 " in note for note in batch.notes)
+
+
+def test_embeddings_outlast_an_interruption_and_their_files_are_gathered(tmp_path):
+    images, asked = [ImageRef(tmp_path, f"{number:x}", 1, 1) for number in range(40)], []
+
+    def two_then_stop(missing):
+        for image in missing[:2]:
+            asked.append(image)
+            yield np.full(4, int(image.digest, 16), np.float16)
+        raise KeyboardInterrupt
+
+    for _ in range(20):
+        with pytest.raises(KeyboardInterrupt):
+            Embeddings(Cache(tmp_path, 10**6), "x").of(images, two_then_stop)
+    rows = Embeddings(Cache(tmp_path, 10**6), "x").of(images, None)
+    assert asked == images and [row[0] for row in rows] == list(range(40)) and len(list(tmp_path.iterdir())) < 10
+
+
+def test_a_batch_halves_until_it_fits_the_card():
+    def doubled(batch, room=5):
+        if len(batch) > room:
+            raise torch.OutOfMemoryError
+        return [2 * one for one in batch]
+
+    batching = Batching(320)
+    assert list(batching.map(doubled, range(50), 10)) == list(range(0, 100, 2)) and batching.count(10) == 4
+    with pytest.raises(InputError, match="out of memory"):
+        list(batching.map(lambda batch: doubled(batch, 0), range(3), 10))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_nms_equals_torchvisions(seed):
+    rng = np.random.default_rng(seed)
+    corners = rng.uniform(-20, 100, (200, 2))
+    given = np.hstack([corners, corners + rng.uniform(5, 60, (200, 2))]), rng.random(200), rng.integers(3, size=200)
+    assert _distinct(*given, 0.5).tolist() == batched_nms(*map(torch.from_numpy, given), 0.5).tolist()
