@@ -1,48 +1,49 @@
 """A Ray cluster of two nodes on loopback, and the rates of work on it."""
 
 import os
+import secrets
 import shutil
 import socket
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
+from subprocess import PIPE, Popen
 from typing import Any
 from unittest.mock import patch
 
 from bench.running import Run, configure
 from bench.trained import trained, unseen
 
-_READY = "Ray runtime started"
-
 
 @contextmanager
 def two_nodes(cores_each: int = 1) -> Iterator[str]:
     """Its address. Meanwhile this process and its children have the settings that keep Ray on loopback."""
     quiet = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
-    with ExitStack() as stack:
-        home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True)))
+    quiet |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    quiet["RAY_USAGE_STATS_REPORT_URL"] = f"http://127.0.0.1:{free_port()}"  # a head reports that reports are off
+    with tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as home, patch.dict(os.environ, quiet):
         # Without this file a head asks the clouds' metadata services where it runs, even with usage reports off.
-        (home / "ray_bootstrap_config.yaml").write_text("{}")
-        stack.enter_context(patch.dict(os.environ, quiet))
-        address = f"127.0.0.1:{(port := free_port())}"
-        head = "--head", f"--port={port}", "--include-dashboard=false", "--disable-usage-stats", f"--temp-dir={home}"
-        for name, words in {"head": head, "other": (f"--address={address}",)}.items():
-            own = {"HOME": str(home), "XDG_CACHE_HOME": str(home / name), "PYTHONUNBUFFERED": "1"}
-            sizes = f"--num-cpus={cores_each}", "--object-store-memory=500000000"
-            command = [sys.executable, "-m", "ray.scripts.scripts", "start", "--block", "--node-ip-address=127.0.0.1"]
-            log = stack.enter_context((home / f"{name}.log").open("w+"))
-            node = subprocess.Popen([*command, *words, *sizes], env=os.environ | own, stdout=log, stderr=log, cwd=home)
-            stack.enter_context(node)
-            stack.callback(node.terminate)
-            while _READY not in (said := Path(log.name).read_text()):
-                if node.poll() is not None:
-                    raise RuntimeError(said)
-                time.sleep(0.1)
-        yield address
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        command = [sys.executable, "-m", "bench.cluster", str(cores_each)]
+        own = os.environ | {"HOME": home, "RAY_TMPDIR": home}
+        with Popen(command, stdin=PIPE, stdout=PIPE, text=True, env=own, cwd=Path(__file__).parents[1]) as keeper:
+            assert keeper.stdout
+            yield next(line for line in keeper.stdout if line.startswith("127.0.0.1:")).strip()
+
+
+def _keep(cores_each: int) -> None:
+    """Runs the nodes until its input closes. Each has a cache of its own, as on two machines."""
+    from ray.cluster_utils import Cluster
+
+    cluster, home = Cluster(), Path.home()
+    for name in ("head", "other"):
+        os.environ["XDG_CACHE_HOME"] = str(home / name)
+        cluster.add_node(num_cpus=cores_each, include_dashboard=False)
+    print(cluster.address, flush=True)
+    sys.stdin.read()
+    cluster.shutdown()
 
 
 def free_port() -> int:
@@ -67,3 +68,6 @@ def rates(run: Run) -> dict[str, Any]:
 
 
 PARTS = {"strawberry": rates}
+
+if __name__ == "__main__":
+    _keep(int(sys.argv[1]))

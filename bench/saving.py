@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from bench.running import Run
+from bench.running import Run, configure
 from fieldpick import Recipe, Uncertainty
 from fieldpick.cli.terminal import TerminalProgress
 from fieldpick.metrics.forecast import levelled_off, outlook
@@ -34,6 +34,7 @@ def simulated(
     task: str = "boxes",
     sizes: tuple[int, ...] = _SIZES,
     sweep: dict[str, tuple[object, ...]] | None = None,
+    shortlist: int | str = "auto",
 ) -> dict[str, Any]:
     """Plain training for all, unless `sweep` says otherwise. Parts on one pool share random's runs."""
     from bench.saving_peer import PEERS
@@ -42,6 +43,7 @@ def simulated(
     from fieldpick.workflows.simulation.simulating import simulate
 
     root = _project(run, f"{pool}-{task}", task, pool)
+    configure(root, shortlist=shortlist)
     sweep = {name: values for name, values in (sweep or {}).items() if not (run.quick and name == "steps")}
     arms = plan.arms({name: PEERS.get(name) for name in strategies}, sweep, Recipe(), Uncertainty(), plain=True)
     model = "lite" if task == "boxes" else "field"
@@ -217,6 +219,7 @@ def _box(image: Path, name: str) -> str:
 PARTS = {
     "masks": masks,
     "rare": partial(simulated, pool="rare", strategies=("auto", "oracle", *_RIVALS), steps=600),
+    "funnel": partial(simulated, pool="rare", strategies=("auto",), steps=600, shortlist=160),
     "strawberry": partial(simulated, pool="strawberry", strategies=("auto",), steps=400),
     "soy-semantic": partial(simulated, pool="soy", strategies=("auto",), steps=120, task="semantic", sizes=(20, 40)),
     "product": partial(simulated, pool="rare", strategies=("auto",), steps=600, sweep=_GAINS),

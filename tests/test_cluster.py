@@ -38,9 +38,9 @@ def bucket(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def ray(bucket):
-    import ray
-
     with two_nodes() as address:
+        import ray
+
         yield address
         ray.shutdown()
 
@@ -90,7 +90,7 @@ def test_picks_and_predictions_equal_the_local_ones(trained, bucket, ray, tmp_pa
     assert sum(node["Alive"] for node in library.nodes()) == 2
 
 
-def test_a_worker_killed_midway_loses_nothing(trained, bucket, ray, tmp_path):
+def test_a_worker_killed_midway_loses_nothing(tiny_encoder, bucket, ray, tmp_path):
     fuse, driver, fatal = tmp_path / "fuse", os.getpid(), 3
 
     class Fragile:
@@ -103,15 +103,16 @@ def test_a_worker_killed_midway_loses_nothing(trained, bucket, ray, tmp_path):
                 os.kill(os.getpid(), signal.SIGKILL)
             return {"boxes": [[0, 0, pixels.mean(), 9]], "labels": [0], "scores": [0.9]}
 
-    for name, address in (("there", ray), ("here", None)):
-        trained.predict(bucket[0], tmp_path / name, to="coco", model=Fragile(), ray=address)
+    with Project.init(tmp_path / "farm", "boxes", ["crop"], encoder=tiny_encoder) as farm:
+        for name, address in (("there", ray), ("here", None)):
+            farm.predict(bucket[0], tmp_path / name, to="coco", model=Fragile(), ray=address)
     there, here = (json.loads((tmp_path / name / "annotations.json").read_text()) for name in ("there", "here"))
     assert fuse.exists() and there == here and len(there["annotations"]) == 24
 
 
 def test_a_workers_complaint_reaches_the_user(trained, ray, tmp_path):
     trained.add(file := photo(tmp_path / "a.jpg"), split="pool")
-    photo(file, seed=1)
+    file.write_bytes(file.read_bytes()[::-1])
     with pytest.raises(InputError, match=r"a\.jpg: the file has changed"):
         trained.pick(2, ray=ray)
 

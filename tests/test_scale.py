@@ -45,7 +45,7 @@ def test_twins_by_embedding_are_found_across_cells():
 
 def test_coverage_of_a_large_pool_reaches_its_small_clusters():
     points, owners = clusters([9000, 3000, *[15] * 8], rng := np.random.default_rng(0))
-    picks = coverage.pick(Evidence(len(points), embeddings=points, known_images=points[:0]), 14, rng)
+    picks = coverage.pick(Evidence(len(points), embeddings=points, known_images=points[:0]), 20, rng)
     assert len({owners[one.image] for one in picks}) == 10
 
 

@@ -129,10 +129,12 @@ def _opened(path: Path) -> Iterator[Any]:
     except ImportError as error:
         raise ImageError(f"{path}: an orthomosaic, which needs the extra `geo`. Run `pip install rasterio`.") from error
     try:
-        with warnings.catch_warnings(action="ignore", category=rasterio.errors.NotGeoreferencedWarning):
-            with path.reached() if isinstance(path, Url) else nullcontext((None, path)) as (system, name):
-                # Other drivers can point at other files and hosts.
-                source = rasterio.open(name, driver="GTiff", opener=system)
+        with (
+            warnings.catch_warnings(action="ignore", category=rasterio.errors.NotGeoreferencedWarning),
+            path.reached() if isinstance(path, Url) else nullcontext((None, path)) as (system, name),
+        ):
+            # Other drivers can point at other files and hosts.
+            source = rasterio.open(name, driver="GTiff", opener=system)
         with source, rasterio.Env(GDAL_CACHEMAX=256 << 20):
             yield source
     except (rasterio.errors.RasterioError, OSError) as error:
