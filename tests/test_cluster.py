@@ -4,6 +4,10 @@ import json
 import os
 import shutil
 import signal
+from contextlib import chdir
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
 
 import fsspec
 import pytest
@@ -61,9 +65,31 @@ def test_images_at_a_url_are_picked_labelled_and_exported(project, bucket, tmp_p
     assert len(list((tmp_path / "out").rglob("*.jpg"))) == 1
 
 
+def test_a_set_at_a_url_keeps_its_split_and_its_masks_are_no_photos(project, bucket):
+    store, photos = fsspec.filesystem("s3"), sorted(bucket[0].glob("*.jpg"))
+    store.pipe({f"fields/set/{'test' if at < 2 else 'train'}/{at}.jpg": photos[at].read_bytes() for at in range(5)})
+    store.pipe("fields/set/masks/0.png", b"a mask")
+    added, splits = project.add("s3://fields/set"), project.status().splits
+    assert (added.added, added.left_out) == (5, []) and "masks/0.png" in added.notes[0]
+    assert {name: counts["unlabelled"] for name, counts in splits.items()} == {"test": 2, "pool": 3}
+
+
+def test_images_on_a_web_server_are_added_and_can_move_off_it(project, bucket):
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=bucket[0].parent)) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        assert project.add(f"http://127.0.0.1:{server.server_port}/{bucket[0].name}/").added == 24
+        server.shutdown()
+    assert project.add(bucket[0], labels=False).moved == 24
+
+
 @pytest.mark.parametrize(
     ("url", "message"),
-    [("s3://fields/south", "no such file"), ("s3://me:secret@fields/a", "password"), ("nothing://a/b", "nothing")],
+    [
+        ("s3://fields/south", "no such file"),
+        ("s3://me:secret/x@fields/a", "password"),
+        ("https://secret@127.0.0.1/a.jpg", "password"),
+        ("nothing://a/b", "nothing"),
+    ],
 )
 def test_a_bad_url_is_named(project, bucket, url, message):
     with pytest.raises(InputError, match=message) as caught:
@@ -83,6 +109,8 @@ def test_picks_and_predictions_equal_the_local_ones(trained, bucket, ray, tmp_pa
         assert far.add(bucket[1], split="pool", ray=ray).added == trained.add(bucket[1], split="pool").added == 24
         for strategy in ("auto", "maskal"):
             assert picks(far.pick(8, strategy=strategy, ray=ray)) == picks(trained.pick(8, strategy=strategy))
+        like = {"like": [str(next(bucket[0].glob("*.jpg")))], "split": "pool"}
+        assert picks(far.pick(2, ray=ray, **like)) == picks(trained.pick(2, **like))
         assert len(list((far.path / "cache").rglob("*"))) < len(list((trained.path / "cache").rglob("*")))
     cli("-C", tmp_path / "far", "predict", bucket[1], "--out", tmp_path / "there", "--ray", ray)
     assert sum(trained.predict(bucket[1], tmp_path / "here").objects.values())
@@ -115,6 +143,13 @@ def test_a_workers_complaint_reaches_the_user(trained, ray, tmp_path):
     file.write_bytes(file.read_bytes()[::-1])
     with pytest.raises(InputError, match=r"a\.jpg: the file has changed"):
         trained.pick(2, ray=ray)
+
+
+def test_a_file_that_only_the_driver_can_read_stops_the_import(project, ray, tmp_path):
+    (link := tmp_path / "a.jpg").symlink_to("/proc/self/cwd/own.jpg")
+    photo(tmp_path / "own.jpg")
+    with chdir(tmp_path), pytest.raises(InputError, match="not on a machine of the cluster"):
+        project.add(link, ray=ray)
 
 
 def test_a_simulation_equals_the_local_one(project, field, ray, tmp_path, cli):

@@ -57,6 +57,12 @@ def test_the_shortlist_keeps_a_rare_class_and_what_is_new():
     assert (np.bincount(owners[shortlist(given, 250, rng)])[1:] >= 28).all()
 
 
+def test_a_shortlist_is_drawn_before_any_label():
+    points, _ = clusters([500], rng := np.random.default_rng(0))
+    given = Evidence(500, embeddings=points, known_images=points[:0], known_counts=np.zeros((0, 2)), classes="ab")
+    assert len(set(shortlist(given, 50, rng))) == 50
+
+
 def test_only_the_shortlist_is_scored(trained):
     configure(trained.path, shortlist=10)
     with Project(trained.path) as farm:

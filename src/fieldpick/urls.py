@@ -11,6 +11,7 @@ from typing import IO, Any, NamedTuple, cast
 from fieldpick.errors import InputError
 
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+]+://")
+_SECRET = re.compile(r"[^/]*//[^/]*:(?!\d+/).*@|(?i:https?)://[^/]*@|.*\?.*=")
 _FEW = 8  # files of one folder that are asked for singly; for more, it is listed
 
 
@@ -71,7 +72,7 @@ def located(text: str, start: Path) -> Path:
 def typed(text: str) -> Path:
     """What a user means by a path or a URL."""
     text = text.removeprefix("file://")
-    if is_url(text) and re.match(r"[^/]*//[^/]*:[^/]*@|.*\?.*=", text):
+    if is_url(text) and _SECRET.match(text):
         raise InputError("A URL with a password or a query would be stored. Put credentials in the environment.")
     return located(text, Path()) if is_url(text) else Path(text).expanduser().absolute()
 
@@ -89,15 +90,21 @@ def statuses(paths: Iterable[Path]) -> dict[Path, Status]:
             continue
         found[path] = Status(status.st_size, status.st_mtime_ns)
     for folder, wanted in folders.items():
-        listed = {PurePosixPath(one["name"]).name: one for one in _listing(folder, wanted) if one["type"] == "file"}
+        listed = _files(_listing(folder)) if len(wanted) > _FEW else {}
+        # Some listings, such as a web server's, give no sizes.
+        listed |= _files(one for url in wanted if url.name not in listed for one in _listing(url, itself=True))
         found |= {cast(Path, url): _status(listed[url.name]) for url in wanted if url.name in listed}
     return found
 
 
-def _listing(folder: Url, wanted: set[Url]) -> Iterator[dict[str, Any]]:
-    for url in wanted if len(wanted) <= _FEW else [folder]:
-        with suppress(FileNotFoundError), url.reached() as (system, path):
-            yield from system.ls(path, detail=True) if url is folder else [system.info(path)]
+def _listing(url: Url, *, itself: bool = False) -> list[dict[str, Any]]:
+    with suppress(FileNotFoundError), url.reached() as (system, path):
+        return [system.info(path)] if itself else system.ls(path, detail=True)
+    return []
+
+
+def _files(listing: Iterable[dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    return {PurePosixPath(one["name"]).name: one for one in listing if one["type"] == "file" and one["size"] is not None}
 
 
 def _status(details: dict[str, Any]) -> Status:

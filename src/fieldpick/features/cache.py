@@ -13,7 +13,8 @@ from safetensors.numpy import load, save
 from fieldpick.files import write_whole
 
 Arrays = dict[str, np.ndarray]
-_RECOUNT = 0.02  # the share of the budget that is written before what other processes wrote is counted too
+# The share of the budget that is written before what other processes wrote is counted too. Each core may have one.
+_RECOUNT = min(0.02, 0.1 / (os.cpu_count() or 1))
 
 
 class Cache:

@@ -48,11 +48,12 @@ class Embeddings:
                 self._read.add(key)
                 small |= {key: digests} if len(digests) < _PER_FILE else {}
         if len(small) > _MOST_SMALL_FILES:
-            for key in small:
-                self._cache.drop(key)
             every = list(dict.fromkeys(digest for digests in small.values() for digest in digests))
+            self._read -= small.keys()
             for start in range(0, len(every), _PER_FILE):
                 self._save(every[start : start + _PER_FILE])
+            for key in small.keys() - self._read:  # last, so that a kill loses none
+                self._cache.drop(key)
 
     def _save(self, digests: list[str]) -> None:
         if digests:

@@ -34,10 +34,13 @@ _VOC_CLASSES = (
 )
 
 
+def named_as_mask(path: Path, around: Surroundings) -> bool:
+    return bool(_MASK_ENDING.search(path.stem)) or any(map(_MASK_FOLDER.search, around.folders_of(path)[-2:]))
+
+
 def recognises(path: Path, _content: None, around: Surroundings) -> bool:
     """A PNG that is named as masks are, and is no photograph."""
-    named = _MASK_ENDING.search(path.stem) or any(map(_MASK_FOLDER.search, around.folders_of(path)[-2:]))
-    if not (named or around.masks_anywhere):
+    if not (named_as_mask(path, around) or around.masks_anywhere):
         return False
     if _twin(path, _OBJECTS, _CLASSES):
         return True

@@ -89,7 +89,7 @@ class Cover:
             fresh = appeal[stale] * (self._gains[stale] + 1e-9) ** power
             if fresh.max() > most:
                 best, most = int(stale[fresh.argmax()]), fresh.max()
-            merits[stale], count = -1, min(2 * count, _CHUNK // 8)
+            merits[stale], count = -1, min(2 * count, max(_CHUNK, len(merits) // 32) // 8)
         image, alike = int(self._offered[best]), self._alike(np.array([best]))[0]
         nearer = (alike > self._covered) & (alike > np.exp(-1)) & (self._rows != image)
         self._covered, self._free[best] = np.maximum(self._covered, alike), False

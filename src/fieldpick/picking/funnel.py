@@ -21,7 +21,7 @@ def shortlist(evidence: Evidence, count: int, rng: np.random.Generator) -> np.nd
         held = np.sqrt(counts[labelled]) * [name != BACKGROUND for name in evidence.classes]
         needs = _shares(held.any(0) / (1 + held.sum(0)))
         chances = chances + _shares(regressed(known[labelled], held, points, rng) ** _SHARPNESS) @ needs
-    return np.sort(np.argsort(rng.exponential(size=len(points)) / chances)[:count])
+    return np.sort(np.argsort(rng.exponential(size=len(chances)) / chances)[:count])
 
 
 def _shares(weights: np.ndarray) -> np.ndarray:

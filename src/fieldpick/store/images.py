@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from fieldpick.errors import InputError
 from fieldpick.images import Frame, ImageRef, Inspection, Window
 from fieldpick.store.database import Database
 from fieldpick.urls import Status, located, statuses
@@ -112,7 +113,11 @@ class Images:
         return path.relative_to(self._root).as_posix() if str(path).startswith(self._inside) else str(path)
 
     def _holds(self, path: Path, image: ImageRef) -> bool:
-        return any(one.image.digest == image.digest for one in self.remembered(path, statuses([path]).get(path)) or ())
+        try:
+            status = statuses([path]).get(path)
+        except InputError:  # a copy must be able to take the place of a bucket that is out of reach
+            return False
+        return any(one.image.digest == image.digest for one in self.remembered(path, status) or ())
 
     def _entry(self, row: tuple[Any, ...]) -> Entry:
         before, entry = self._made.get(row[0], ((), None))

@@ -8,15 +8,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from fieldpick.errors import InputError
-from fieldpick.files import walk
-from fieldpick.formats.registry import LABEL_SUFFIXES
 from fieldpick.images import ImageRef, Inspection, Sampling, Window
 from fieldpick.labels import IGNORE_LABEL
 from fieldpick.results import Added
 from fieldpick.urls import Status, Url, statuses
 from fieldpick.workflows import brought, grouping
 from fieldpick.workflows.classes import declare
-from fieldpick.workflows.finding import inspections, is_image, no_images
+from fieldpick.workflows.finding import inspections, no_images
 from fieldpick.workflows.groups import count_twins
 from fieldpick.workflows.intake import refuse, take_in
 from fieldpick.workflows.sorting import Sorting
@@ -56,8 +54,12 @@ def _add(space: Workspace, paths: list[Path], options: Options, survey: Survey) 
     finds = survey.labels([image.path for image in known.values() if not image.piece]) if options.labels else []
     refuse(survey.problems, f"{_NOTHING} To add the images alone, use --no-labels.")
     copies = _copies(finds, known)
-    remote = _at_urls(paths, notes if options.labels else [])
-    files = statuses(file for file in dict.fromkeys([*survey.images, *remote, *(find.image for find in finds)]) if file)
+    if (unread := survey.include([path for path in paths if isinstance(path, Url)])) and options.labels:
+        notes.append(
+            f"Labels are not read from a URL: {len(unread):,} label files and masks were passed over ({unread[0]}). "
+            "Copy them to a folder, and `fieldpick add` that."
+        )
+    files = statuses(file for file in dict.fromkeys([*survey.images, *(find.image for find in finds)]) if file)
     left_out += [f"{file}: no such file. Mend or remove the link." for file in survey.images if file not in files]
     found = _inspected(space, {file: files[file] for file in files if file not in copies}, options.sampling, left_out)
     _refuse_a_second_cut(found, known)
@@ -93,13 +95,6 @@ def _add(space: Workspace, paths: list[Path], options: Options, survey: Survey) 
     notes += [*sorting.notes, *lost, *survey.passed_over()]
     counts = outcomes["new"], outcomes["known"], outcomes["moved"], twins, labelled, sorting.predicted
     return Added(*counts, list(map(survey.shown, left_out)), list(map(survey.shown, notes)))
-
-
-def _at_urls(paths: Sequence[Path], notes: list[str]) -> list[Path]:
-    files = {file: path for path in paths if isinstance(path, Url) for file in walk(path)}
-    if labels := [file for file in files if file.suffix.lower() in LABEL_SUFFIXES and not is_image(file)]:
-        notes.append(f"Labels are not read from a URL ({labels[0]}). Copy them to a folder, and `fieldpick add` that.")
-    return [file for file, root in files.items() if is_image(file) or (file == root and file not in labels)]
 
 
 def _copies(finds: Sequence[Find], known: Mapping[str, ImageRef]) -> dict[Path, ImageRef]:

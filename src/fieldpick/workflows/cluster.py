@@ -34,20 +34,20 @@ class Cluster:
         self._address = address
 
     def map(
-        self, job: Callable[[Sequence[T]], Iterable[R]], items: Sequence[T], *, chunk: int = 0, card: bool = False
+        self, job: Callable[[Sequence[T]], Iterable[R]], items: Sequence[T], *, long: bool = False, card: bool = False
     ) -> Iterator[R]:
         """What `job` gives, in the order of `items`. Ray runs a chunk again if its worker dies.
 
-        With `card`, each chunk has a GPU if the cluster has any.
+        `long` items go singly, and come back as they finish. With `card`, each chunk has a GPU if the cluster has any.
         """
         if not items:
             return
         ray = self._ray
         resources = ray.cluster_resources()
         cards = resources.get("GPU", 0) * card
-        chunk = max(
-            1, min(chunk or _CHUNK * (8 if cards else 1), len(items) // int(4 * (cards or resources.get("CPU", 1))))
-        )
+        share = len(items) // int(4 * (cards or resources.get("CPU", 1)))
+        chunk = 1 if long else max(1, min(_CHUNK * (8 if cards else 1), share))
+        ray.data.DataContext.get_current().execution_options.preserve_order = not long
         rows = [{"items": pickle.dumps(items[start : start + chunk])} for start in range(0, len(items), chunk)]
         try:
             work = ray.data.from_items(rows, override_num_blocks=len(rows))
@@ -73,8 +73,7 @@ class Cluster:
             raise InputError(f"--ray {self._address}: cannot join the cluster ({error}). {_START}") from error
         logging.getLogger("ray.data").setLevel(logging.CRITICAL)
         context = ray.data.DataContext.get_current()
-        context.execution_options.preserve_order, context.enable_progress_bars = True, False
-        context.print_on_execution_start = False
+        context.enable_progress_bars = context.print_on_execution_start = False
         return ray
 
 

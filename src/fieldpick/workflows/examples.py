@@ -1,8 +1,9 @@
 """`pick --like`: the pool's images that hold something like the user's examples."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from fieldpick.errors import InputError
 from fieldpick.files import walk
 from fieldpick.images import ImageRef, Sampling
-from fieldpick.images.views import CELL, GLANCE, TILES_PER_LOOK, View, some_tiles, whole
+from fieldpick.images.views import CELL, GLANCE, TILES_PER_LOOK, Reader, View, some_tiles, whole
 from fieldpick.models import Model
 from fieldpick.picking import Pick
 from fieldpick.picking.alike import Finder
@@ -67,6 +68,8 @@ def examples(space: Workspace, words: Sequence[str]) -> list[Example]:
 
 def ranked(space: Workspace, pool: Sequence[Entry], wanted: Sequence[Example], model: Model | None) -> list[Pick]:
     """Every image of the pool, the most alike first. They are seen at the model's scale, or at a glance."""
+    from fieldpick.workflows.spreading import spread
+
     reader = space.reader
 
     def span(image: ImageRef) -> int:
@@ -77,16 +80,22 @@ def ranked(space: Workspace, pool: Sequence[Entry], wanted: Sequence[Example], m
     sample = reader.read(views[:: len(views) // _SAMPLED_VIEWS + 1], colours=False)
     finder = Finder(np.concatenate([features.grid.reshape(-1, reader.depth)[::3] for features in sample]))
     marks = np.concatenate([_marks(space, finder, one, whole(one.image, span(one.image))) for one in wanted])
-    picks = []
+    picks, search = [], partial(_best_spots, finder, marks)
     with reader.in_passing():
-        stream = reader.announced(views, "Searching the pool", reader.read(views, colours=False))
+        stream = reader.announced(views, "Searching the pool", spread(space, search, views))
         for row, own in enumerate(looks):
-            likeness, nearest = max(finder.best(next(stream).grid, marks) for _ in own)
+            likeness, nearest = max(next(stream) for _ in own)
             picks.append(
                 Pick(row, likeness, f"its nearest spot to {wanted[nearest].image.name} has likeness {likeness:.2f}")
             )
         stream.close()
     return sorted(picks, key=lambda one: -one.score)
+
+
+def _best_spots(
+    finder: Finder, marks: np.ndarray, _model: None, views: Sequence[View], reader: Reader
+) -> Iterator[tuple[float, int]]:
+    return (finder.best(features.grid, marks) for features in reader.read(views, colours=False))
 
 
 def _marks(space: Workspace, finder: Finder, example: Example, view: View) -> np.ndarray:

@@ -53,8 +53,13 @@ def inspections(
     results = (
         cluster.map(partial(_inspected, sampling, SILENT), paths) if cluster else _inspected(sampling, progress, paths)
     )
-    for result in results:
+    for path, result in zip(paths, results, strict=True):
         if isinstance(result, ImageError):
+            if cluster and not isinstance(next(_inspected(sampling, SILENT, [path])), ImageError):
+                raise InputError(
+                    f"{path}: it can be read here, but not on a machine of the cluster. "
+                    "Every machine needs the images at the same paths."
+                )
             left_out.append(str(result))
         yield [] if isinstance(result, ImageError) else result
 

@@ -81,6 +81,18 @@ class Survey:
             and not self._is_mask(file)
         }
 
+    def include(self, urls: Sequence[Path]) -> list[Path]:
+        """Count the images at these URLs among `images`. Returns the label files there, which are not read."""
+        self.around.roots.update(urls)
+        unread = []
+        for file, root in {file: root for root in urls for file in walk(root)}.items():
+            suffix = file.suffix.lower()
+            if png.named_as_mask(file, self.around) if suffix == ".png" else suffix in LABEL_SUFFIXES:
+                unread.append(file)
+            elif is_image(file) or file == root:
+                self.images[file] = None
+        return unread
+
     def unpacked(self, archive: Path) -> Path:
         folder = archives.unpacked_place(archive, self._scratch)
         if not folder.exists():

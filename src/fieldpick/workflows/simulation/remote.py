@@ -19,26 +19,26 @@ Files = dict[str, bytes]
 def finish(space: Workspace, field: Field, work: Sequence[tuple[Run, list[int]]], title: str) -> None:
     assert space.cluster
     parcels = [(run, rounds, _packed(run.folder)) for run, rounds in work if not run.has(rounds[-1])]
-    results = space.cluster.map(partial(_played, Kit.of(space), field), parcels, chunk=1, card=True)
-    for (run, _, _), files in zip(parcels, space.progress.track(results, title, len(parcels)), strict=True):
+    results = space.cluster.map(partial(_played, Kit.of(space), field), parcels, long=True, card=True)
+    for folder, files in space.progress.track(results, title, len(parcels)):
         # A folder that is half old and half new would play on wrongly. With none, the run starts again.
-        whole, old = (run.folder.with_name(f".{run.folder.name}.{state}") for state in ("new", "old"))
+        whole, old = (folder.with_name(f".{folder.name}.{state}") for state in ("new", "old"))
         for leftover in (whole, old):
             shutil.rmtree(leftover, ignore_errors=True)
         _unpack(files, whole)
-        if run.folder.exists():
-            run.folder.rename(old)
-        whole.rename(run.folder)
+        if folder.exists():
+            folder.rename(old)
+        whole.rename(folder)
         shutil.rmtree(old, ignore_errors=True)
 
 
-def _played(kit: Kit, field: Field, parcels: Sequence[tuple[Run, list[int], Files]]) -> Iterator[Files]:
+def _played(kit: Kit, field: Field, parcels: Sequence[tuple[Run, list[int], Files]]) -> Iterator[tuple[Path, Files]]:
     settings = replace(field.settings, encoder=str(kit.encoder.unpacked()), precision=kit.precision, device="auto")
     for run, rounds, files in parcels:
         with tempfile.TemporaryDirectory() as scratch:
             _unpack(files, folder := Path(scratch))
             replace(run, folder=folder).reach(replace(field, settings=settings, cache=node_folder() / "cache"), rounds)
-            yield _packed(folder)
+            yield run.folder, _packed(folder)
 
 
 def _packed(folder: Path) -> Files:
