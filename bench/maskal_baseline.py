@@ -1,7 +1,7 @@
 """The MaskAL baseline: our own plain rendering of Blok and others' sampling, on torchvision's Mask R-CNN.
 
-One image at a time in fp32: the trunk and the proposals once, then the heads, NMS and full-size masks for each pass.
-It shares no code with fieldpick.
+One image at a time in fp32: the trunk, the proposals and their RoIAlign once, then the heads, NMS and full-size masks
+for each pass. It shares no code with fieldpick.
 """
 
 import math
@@ -64,9 +64,10 @@ def certainty(
     batch, _ = model.transform([pixels])
     levels = model.backbone(batch.tensors)
     proposals, _ = model.rpn(batch, levels)
+    pooled = model.roi_heads.box_roi_pool(levels, proposals, batch.image_sizes).flatten(1)
     sets: list[list[dict[str, Any]]] = []
     for turn in range(PASSES):
-        found = _heads(model.roi_heads, levels, proposals, batch.image_sizes, objects, drop, turn)
+        found = _heads(model.roi_heads, levels, pooled, proposals, batch.image_sizes, objects, drop, turn)
         (found,) = model.transform.postprocess([found], batch.image_sizes, [pixels.shape[1:]])
         for box, chances, mask in zip(found["boxes"], found["chances"], found["masks"][:, 0] > 0.5, strict=True):
             if mask.any():
@@ -78,9 +79,8 @@ def certainty(
 
 
 def _heads(
-    heads: Any, levels: Any, proposals: list[Tensor], sizes: Any, objects: int | None, drop: Drop, turn: int
+    heads: Any, levels: Any, hidden: Tensor, proposals: list[Tensor], sizes: Any, objects: int | None, drop: Drop, turn: int
 ) -> dict[str, Tensor]:
-    hidden = heads.box_roi_pool(levels, proposals, sizes).flatten(1)
     for layer, linear in enumerate((heads.box_head.fc6, heads.box_head.fc7)):
         hidden = drop(linear(hidden).relu(), turn, layer)
     logits, corrections = heads.box_predictor(hidden)
