@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from bench.copies import crops
-from bench.running import Run, apart, configure, peak_gb
-from bench.trained import images, trained
+from bench.running import Run, apart, peak_gb
+from bench.trained import images, offer, trained
 
 BAAL = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "fieldpick", "peers")
 _PASSES = 20
@@ -29,8 +29,7 @@ def same_weights(run: Run) -> dict[str, Any]:
     project, scores = trained(run, "cwfid", "--model", "fchardnet", "--minutes", 1.5)
     sources = images(run, "cwfid") + images(run, "cwfid", "test")
     pool = crops(sources, run.folder / "pool", 40 if run.quick else 240, (1296, 966), least=0.8)
-    run("-C", project, "add", pool, "--split", "pool")
-    configure(project, shortlist="all")
+    offer(run, project, pool)
     ours = run.cost("-C", project, "pick", 10, "--strategy", "bald", "--split", "pool")
     file, files = next((project / "models").iterdir()), sorted(pool.rglob("*.jpg"))
     some = files[: 4 if run.quick else 16]

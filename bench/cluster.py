@@ -13,8 +13,8 @@ from subprocess import PIPE, Popen
 from typing import Any
 from unittest.mock import patch
 
-from bench.running import Run, configure
-from bench.trained import trained, unseen
+from bench.running import Run
+from bench.trained import offer, trained, unseen
 
 
 @contextmanager
@@ -54,8 +54,7 @@ def free_port() -> int:
 def rates(run: Run) -> dict[str, Any]:
     """The same commands here and on a cluster that has the same cores."""
     (here, _), pool = trained(run, "strawberry"), unseen(run, "strawberry")
-    run("-C", here, "add", *pool, "--no-labels", "--split", "pool")
-    configure(here, shortlist="all")
+    offer(run, here, *pool)
     there, result, picks = shutil.copytree(here, run.folder / "there"), {"images": len(pool)}, []
     with two_nodes(max(1, (os.cpu_count() or 2) // 2)) as address:
         for name, project, ray in (("local", here, ()), ("ray", there, ("--ray", address))):

@@ -5,7 +5,8 @@ from typing import Any
 
 from bench.copies import crops
 from bench.rounds import baseline_seconds
-from bench.running import Run, apart, configure
+from bench.running import Run, apart
+from bench.trained import offer
 from fieldpick.demo.field import draw_field
 
 
@@ -16,10 +17,9 @@ def first_look(run: Run) -> dict[str, Any]:
     sources, count = sorted((run.folder / "field").rglob("*.jpg")), (200 if device == "cpu" else 20_000)
     pool = crops(sources, run.folder / "pool", count := count // (4 if run.quick else 1), (416, 416))
     run("init", "project", "--encoder", run.folder / "encoder")
-    configure(run.folder / "project", shortlist="all")
     run("-C", "project", "add", "field", "--split", "pool")
     run("-C", "project", "train", "--minutes", 0.2)
-    run("-C", "project", "add", pool, "--split", "pool")
+    offer(run, run.folder / "project", pool)
     first, again = (run.cost("-C", "project", "pick", 20, "--split", "pool")["seconds"] for _ in range(2))
     each = apart(baseline_seconds, sources[: 2 if device == "cpu" else 20], 3, 3, device)
     return {

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-from bench.running import Run, apart, configure
-from bench.trained import MASKRCNN, trained, unseen
+from bench.running import Run, apart
+from bench.trained import MASKRCNN, offer, trained, unseen
 
 _SIZE = 416
 
@@ -13,8 +13,7 @@ _SIZE = 416
 def same_weights(run: Run) -> dict[str, Any]:
     project, scores = trained(run, "strawberry", *MASKRCNN, "--size", _SIZE, "--minutes", 6)
     pool = unseen(run, "strawberry")[::4]
-    run("-C", project, "add", *pool, "--no-labels", "--split", "pool")
-    configure(project, shortlist="all")
+    offer(run, project, *pool)
     seconds = run.cost("-C", project, "pick", 20, "--strategy", "maskal", "--split", "pool")["seconds"]
     theirs = apart(_compared, next((project / "models").iterdir()), pool[: 10 if run.quick else 80])
     ratio = round(theirs["baseline_seconds_each"] * len(pool) / seconds, 1)

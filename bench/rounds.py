@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.running import Run, apart, configure
-from bench.trained import trained, unseen
+from bench.trained import offer, trained, unseen
 
 _PICKS, _SHORTLIST = 20, 200
 
@@ -34,8 +34,7 @@ def rescore(run: Run, name: str) -> dict[str, Any]:
 
 def _with_pool(run: Run, name: str) -> tuple[Path, list[Path], dict[str, Any]]:
     (project, scores), pool = trained(run, name), unseen(run, name)
-    run("-C", project, "add", *pool, "--no-labels", "--split", "pool")
-    configure(project, shortlist="all")
+    offer(run, project, *pool)
     return project, pool, {"our_scores": scores}
 
 

@@ -6,7 +6,8 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from bench.running import Run
+from bench.copies import crops
+from bench.running import Run, configure
 
 _LABELS = 100
 MASKRCNN = "--model", "maskrcnn", "--backbone", "resnet18", "--weights", "imagenet"
@@ -26,6 +27,14 @@ def trained(run: Run, name: str, *options: object) -> tuple[Path, dict[str, Any]
         rounded = {key: round(scores[key], 1) for key in ("ap", "ap50", "miou") if key in scores}
         (kept / "scores.json").write_text(json.dumps(rounded))
     return shutil.copytree(kept, run.folder / "project"), json.loads((kept / "scores.json").read_bytes())
+
+
+def offer(run: Run, project: Path, *pool: Path) -> None:
+    """Every image of `pool` will be scored: there is no funnel, and a `val` image is brought so that none is drawn."""
+    run("-C", project, "add", *pool, "--no-labels", "--split", "pool")
+    held = crops([next(pool[0].rglob("*.jpg")) if pool[0].is_dir() else pool[0]], run.folder / "val", 1, (64, 64))
+    run("-C", project, "add", held, "--split", "val")
+    configure(project, shortlist="all")
 
 
 def images(run: Run, name: str, split: str = "pool") -> list[Path]:
