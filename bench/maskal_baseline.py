@@ -79,7 +79,7 @@ def certainty(
 
 
 def _heads(
-    heads: Any, levels: Any, hidden: Tensor, proposals: list[Tensor], sizes: Any, objects: int | None, drop: Drop, turn: int
+    heads: Any, levels: Any, hidden: Tensor, proposals: Any, sizes: Any, objects: int | None, drop: Drop, turn: int
 ) -> dict[str, Tensor]:
     for layer, linear in enumerate((heads.box_head.fc6, heads.box_head.fc7)):
         hidden = drop(linear(hidden).relu(), turn, layer)

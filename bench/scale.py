@@ -18,7 +18,8 @@ from bench.trained import images, trained
 def large_project(run: Run, count: int) -> tuple[Path, dict[str, Any]]:
     """A trained project with `count` more images, and what adding them took. Their embeddings are stand-ins."""
     (project, _), sources = trained(run, "strawberry"), images(run, "strawberry")[:: 20 if run.quick else 1]
-    pool = copies.crops(sources, run.folder / "pool", count, (419, 419))
+    if not (pool := _copies(run, count)).exists():
+        copies.crops(sources, run.folder / "pool", count, (419, 419)).rename(pool)
     started = time.perf_counter()
     size = sum(hashlib.sha256(content := file.read_bytes()) and len(content) for file in pool.rglob("*.jpg"))
     result = {"files_gb": round(size / 1e9, 2), "read_and_hash_seconds": round(time.perf_counter() - started, 2)}
@@ -27,16 +28,22 @@ def large_project(run: Run, count: int) -> tuple[Path, dict[str, Any]]:
     return project, result
 
 
+def _copies(run: Run, count: int) -> Path:
+    """They are kept between runs."""
+    return run.folder.parents[1] / "trained" / f"copies-{count}{'-quick' * run.quick}"
+
+
 def pool(run: Run, count: int) -> dict[str, Any]:
     """`pick` with a model encodes its shortlist for real. Run again on a copy of the store, it finds that done."""
     project, result = large_project(run, count // (50 if run.quick else 1))
     result["status"] = run.cost("-C", project, "status")
+    result["first_pick_of_one"] = run.cost("-C", project, "pick", 1, "--strategy", "random")  # it draws `val`
     again, plain = (_beside(project, name) for name in ("again", "plain"))
     result["pick_by_coverage"] = run.cost("-C", plain, "pick", 200, "--strategy", "coverage")
     result["pick_and_encode"] = run.cost("-C", project, "pick", 200)
     result["pick"] = run.cost("-C", again, "pick", 200)
     result["cache_gb"] = round(sum(file.stat().st_size for file in (project / "cache").rglob("*")) / 1e9, 2)
-    shutil.rmtree(run.folder / "pool")
+    shutil.rmtree(project / "cache")
     return result
 
 
@@ -85,7 +92,7 @@ def _stand_in(project: Path, pool: Path, sources: list[Path], cache: Path) -> No
 
 def commands(run: Run, count: int) -> dict[str, Any]:
     """Every command but `demo` and `simulate`, whose time is that of their training."""
-    project, added = large_project(run, count // (50 if run.quick else 1))
+    project, added = large_project(run, count := count // (50 if run.quick else 1))
     some, result = images(run, "strawberry", "test")[:20], {"add": added["add"]["seconds"]}
 
     def timed(name: str, *words: object) -> dict[str, Any]:
@@ -93,7 +100,7 @@ def commands(run: Run, count: int) -> dict[str, Any]:
         result[name] = round(run.seconds, 1)
         return answer
 
-    run("-C", project, "add", run.folder / "pool")
+    run("-C", project, "add", _copies(run, count))
     result["add again"] = round(run.seconds, 1)
     timed("status")
     timed("pick --strategy random", 20)
@@ -113,10 +120,9 @@ def commands(run: Run, count: int) -> dict[str, Any]:
     timed("export", "exported")
     timed("convert", "exported", "converted", "--to", "yolo")
     timed("classes")
-    timed("skip", run.folder / "pool" / "000")
+    timed("skip", _copies(run, count) / "000")
     timed("undo")
     timed("split")
-    shutil.rmtree(run.folder / "pool")
     return result
 
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from fieldpick.errors import ImageError, InputError
@@ -17,6 +18,7 @@ from fieldpick.workflows.cluster import Cluster
 
 IMAGE_FOLDERS = ("images", "JPEGImages", "img")
 _LABEL_FOLDERS = ("labels", "masks", "annotations", "Annotations", "ann", "SegmentationClass")
+_CHUNK = 8  # files: handing a small one to a thread costs a third as much as reading it
 
 
 def existing(paths: Sequence[str | Path], *, urls: bool = False) -> list[Path]:
@@ -73,7 +75,9 @@ def _inspected(
         except ImageError as error:
             return error
 
-    for path, result in zip(paths, ahead(attempt, paths), strict=True):
+    chunks = (paths[start : start + _CHUNK] for start in range(0, len(paths), _CHUNK))
+    results = chain.from_iterable(ahead(lambda chunk: list(map(attempt, chunk)), chunks))
+    for path, result in zip(paths, results, strict=True):
         # A long file is read on this thread, where it can show its progress and be stopped.
         yield result or attempt(path, long=True)
 
