@@ -12,6 +12,7 @@ from fieldpick.features.embeddings import Embeddings
 from fieldpick.hardware import Batching
 from fieldpick.images import ImageRef
 from fieldpick.models.field.decoding import _distinct
+from fieldpick.models.pixels.head import PixelHead
 from fieldpick.picking import Evidence, coverage
 from fieldpick.picking.funnel import shortlist
 from fieldpick.workflows import twins
@@ -104,3 +105,12 @@ def test_nms_equals_torchvisions(seed):
     corners = rng.uniform(-20, 100, (200, 2))
     given = np.hstack([corners, corners + rng.uniform(5, 60, (200, 2))]), rng.random(200), rng.integers(3, size=200)
     assert _distinct(*given, 0.5).tolist() == batched_nms(*map(torch.from_numpy, given), 0.5).tolist()
+
+
+def test_pixel_dropout_keeps_its_share_and_the_mean():
+    torch.manual_seed(0)
+    head = PixelHead(1, 2, dropout=0.25).requires_grad_(False)
+    head.weight[:, 0], head.bias[:] = torch.tensor([0.0, 1.0]), 0
+    chances = head.chances(torch.ones(1, 101, 99), 5)
+    logits = np.log(chances[:, 1] / chances[:, 0])
+    assert (logits == 0).mean() == pytest.approx(0.25, abs=0.01) and logits.mean() == pytest.approx(1, abs=0.02)

@@ -104,7 +104,9 @@ def _listing(url: Url, *, itself: bool = False) -> list[dict[str, Any]]:
 
 
 def _files(listing: Iterable[dict[str, Any]]) -> dict[str, dict[str, Any]]:
-    return {PurePosixPath(one["name"]).name: one for one in listing if one["type"] == "file" and one["size"] is not None}
+    return {
+        PurePosixPath(one["name"]).name: one for one in listing if one["type"] == "file" and one["size"] is not None
+    }
 
 
 def _status(details: dict[str, Any]) -> Status:

@@ -79,15 +79,11 @@ def _findings(space: Workspace, split: str | None) -> dict[str, Any]:
 
 def _batches(space: Workspace) -> list[dict[str, Any]]:
     store = space.store
-    entries, labels, classes = (
-        {entry.id: entry for entry in store.images.all()},
-        store.labels.current(),
-        store.labels.classes(),
-    )
+    labels, classes = store.labels.current(), store.labels.classes()
     batches, aliases = store.batches.all()[::-1], store.labels.aliases()
-    picks = [
-        (batch.id, item) for batch in batches for item in store.batches.items(batch.id) if item.image_id in entries
-    ]
+    picks = [(batch.id, item) for batch in batches for item in store.batches.items(batch.id)]
+    entries = {entry.id: entry for entry in store.images.all(ids=(item.image_id for _, item in picks))}
+    picks = [(id, item) for id, item in picks if item.image_id in entries]
 
     filled = space.settings.task == "semantic"
 

@@ -3,11 +3,13 @@
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 from fieldpick.errors import InputError
 from fieldpick.images import Frame, ImageRef, Inspection, Window
+from fieldpick.memory import no_collecting
 from fieldpick.store.database import Database
 from fieldpick.urls import Status, located, statuses
 
@@ -33,7 +35,9 @@ class Images:
     def __init__(self, database: Database, root: Path) -> None:
         self._database, self._root, self._inside = database, root, str(root / "_")[:-1]
         self._made: dict[int, tuple[tuple[Any, ...], Entry]] = {}  # making an entry costs more than reading its row
+        self._folder = lru_cache(1024)(partial(located, start=root))
 
+    @no_collecting()
     def all(
         self, *, split: str | None = None, state: str | None = None, ids: Iterable[int] | None = None
     ) -> list[Entry]:
@@ -126,7 +130,10 @@ class Images:
             if entry and before[:6] == row[:6]:
                 image = entry.image
             else:
-                image = ImageRef(located(path, self._root), digest, width, height, _piece(piece and json.loads(piece)))
+                folder, slash, name = path.rpartition("/")
+                image = ImageRef(
+                    self._folder(folder + slash) / name, digest, width, height, _piece(piece and json.loads(piece))
+                )
             self._made[id] = row, (entry := Entry(id, image, *rest))
         return entry
 

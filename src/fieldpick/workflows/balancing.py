@@ -22,21 +22,20 @@ def balanced(
         return ((held / share - 1) ** 2 + (held == 0)) @ weights
 
     def attempt() -> tuple[float, list[str]]:
-        splits, free, total = np.full(len(parts), "pool"), movable.copy(), 0.0
+        splits, free, left, total = np.full(len(parts), "pool"), np.flatnonzero(movable).tolist(), len(parts), 0.0
         for split, share in shares.items():
             held = np.zeros(parts.shape[1])
-            while free.any() and (splits == "pool").sum() > 1:
+            while free and left > 1:
                 # A few blocks at random are on offer, so that it is still a draw and not the most typical.
-                offered = rng.choice(
-                    np.flatnonzero(free), min(free.sum(), 8 if held[0] < 0.9 * share else _MOST_OFFERED), False
-                )
+                places = rng.choice(len(free), min(len(free), 8 if held[0] < 0.9 * share else _MOST_OFFERED), False)
+                offered = [free[place] for place in places]
                 errors = error(held + parts[offered], share) + 9 * (held[0] + parts[offered, 0] > 1.25 * share)
                 if held[0] >= 0.9 * share and errors.min() >= error(held, share):
                     break
                 if held[0] and held[0] + parts[offered, 0].min() - share > share - held[0]:
                     break
-                best = offered[errors.argmin()]
-                splits[best], free[best], held = split, False, held + parts[best]
+                best = free.pop(places[errors.argmin()])
+                splits[best], left, held = split, left - 1, held + parts[best]
             total += float(error(held, share))
         lacking = ((parts[splits == "pool"].sum(0) == 0) * weights).sum()
         return total + 100 * lacking, splits.tolist()

@@ -52,7 +52,8 @@ def collect(
     """Read every batch, old ones too, so that a later correction is never missed."""
     store, tally = space.store, _Tally()
     batches = {batch: store.batches.items(batch.id) for batch in store.batches.all()}
-    images = {entry.id: entry.image for entry in store.images.all()}
+    sent = (item.image_id for items in batches.values() for item in items)
+    images = {entry.id: entry.image for entry in store.images.all(ids=sent)}
     latest = next((batch for batch in reversed(batches) if batch.waiting), None)
     with tempfile.TemporaryDirectory() as scratch:
         survey = Survey([], Path(scratch), space.progress)

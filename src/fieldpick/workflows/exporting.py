@@ -1,5 +1,6 @@
 """`export`: the project's labels, with their images and split."""
 
+from functools import cache
 from pathlib import Path
 
 from fieldpick.errors import InputError, choose
@@ -36,8 +37,8 @@ def export(space: Workspace, dest: str | Path, to: str, copy_images: bool) -> Wr
     with destination(dest, f"export {store.fact('key')}") as out:
         outcome = write_set(out.write, format, items, classes, None if copy_images else out.link)
         # An image that was skipped or changed its split since an earlier export must not stay there.
-        in_use = {entry.image.path for entry in store.images.all()}
+        in_use = cache(lambda: {entry.image.path for entry in store.images.all()})
         out.withdraw_the_rest(
-            lambda file: file in in_use or (not copy_images and is_image(file) and format.suffix != ".png")
+            lambda file: file in in_use() or (not copy_images and is_image(file) and format.suffix != ".png")
         )
     return Written(out.path, len(entries), dict.fromkeys(classes, 0) | outcome.objects, [], outcome.notes)

@@ -26,16 +26,16 @@ def settle_for_picking(space: Workspace, notes: list[str], *, look: bool) -> Non
 
 def settle_for_training(space: Workspace, notes: list[str]) -> None:
     """The same for labelled images alone, so that training never waits for a look at the whole pool."""
+    if all(entry.split_by for entry in space.store.images.all(state="labelled")):
+        return
     entries = space.store.images.all()
     shares = dict.fromkeys(HELD_OUT, 0.1)
     if any(entry.split_by == "user" and entry.split in HELD_OUT for entry in entries):
         shares = {}
     elif any(entry.state != "labelled" for entry in entries):
         shares = {"val": 0.15}  # labels are scarce, and a test set can still be drawn from the rest
-    if any(entry.state == "labelled" and not entry.split_by for entry in entries):
-        _settle(
-            space, [one for one in entries if one.state == "labelled" or one.split_by], shares, notes, True, "labelled"
-        )
+    entries = [one for one in entries if one.state == "labelled" or one.split_by]
+    _settle(space, entries, shares, notes, True, "labelled")
 
 
 def _settle(

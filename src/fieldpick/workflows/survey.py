@@ -1,10 +1,8 @@
 """What lies under some paths: the images, and each label file's records paired with them. It changes no project."""
 
-import gc
 import shutil
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache, lru_cache
 from pathlib import Path, PurePosixPath
@@ -18,6 +16,7 @@ from fieldpick.images.identity import digest_of
 from fieldpick.images.photo import header
 from fieldpick.labels import value
 from fieldpick.labels.compare import with_masks
+from fieldpick.memory import no_collecting
 from fieldpick.progress import Progress
 from fieldpick.workflows import archives
 from fieldpick.workflows.destination import Destination
@@ -25,21 +24,6 @@ from fieldpick.workflows.finding import images_near, is_image, label_folders_bes
 from fieldpick.workflows.pairing import Pairing, split_named
 
 _FOREIGN = {".avif", ".gif", ".jp2", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".zip", ".rar", ".7z"}
-
-
-@contextmanager
-def _no_collecting() -> Iterator[None]:
-    """Labels hold no cycles, and looking for some again and again takes a third of the time to read them."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if not gc.get_freeze_count():  # into the oldest generation, or the next collection would go through them all
-            gc.freeze()
-            gc.unfreeze()
-        if was_on:
-            gc.enable()
 
 
 @value
@@ -85,7 +69,7 @@ class Survey:
         """Count the images at these URLs among `images`. Returns the label files there, which are not read."""
         self.around.roots.update(urls)
         unread = []
-        for file, root in {file: root for root in urls for file in walk(root)}.items():
+        for file, root in {file: url for url in urls for file in walk(url)}.items():
             suffix = file.suffix.lower()
             if png.named_as_mask(file, self.around) if suffix == ".png" else suffix in LABEL_SUFFIXES:
                 unread.append(file)
@@ -131,7 +115,7 @@ class Survey:
             self.notes += [note for note in dict.fromkeys(reading.notes) if note not in self.notes]
         return reading
 
-    @_no_collecting()
+    @no_collecting()
     def labels(self, known: Iterable[Path] = (), *, only_known: bool = False) -> list[Find]:
         """Label files may also mean `known` images: by their very path or, if no others are here, by name."""
         named = [file for file in self.files if file not in self.images and file.suffix.lower() in LABEL_SUFFIXES]

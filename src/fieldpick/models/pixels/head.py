@@ -20,9 +20,16 @@ class PixelHead(nn.Linear):
         """(kinds, H, W) from one view's (depth, H, W) map; with `passes`, that many of them, with dropout on."""
         columns = hidden.float().flatten(1)
         if passes:
-            kept = (torch.rand(passes, *columns.shape, device=hidden.device) >= self.dropout) / (1 - self.dropout)
-            columns = columns * kept
-        return (self.weight @ columns + self.bias[:, None]).softmax(-2).unflatten(-1, hidden.shape[1:]).cpu().numpy()
+            weight = self.weight / (1 - self.dropout)
+            logits = torch.stack([weight @ (columns * self._kept(columns)) for _ in range(passes)])
+        else:
+            logits = self.weight @ columns
+        return (logits + self.bias[:, None]).softmax(-2).unflatten(-1, hidden.shape[1:]).cpu().numpy()
+
+    def _kept(self, values: Tensor) -> Tensor:
+        """A dropout mask. Drawing is most of a pass's time, so each draw of 64 bits serves four values."""
+        draws = values.new_empty(values.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None)
+        return draws.view(torch.int16)[: values.numel()].view(values.shape) >= int((self.dropout - 0.5) * 2**16)
 
     def loss(self, hidden: Tensor, truth: np.ndarray, shares: np.ndarray, rng: np.random.Generator) -> Tensor:
         """Cross-entropy and soft IoU of a (B, depth, h, w) map, on a draw of the pixels of the (B, H, W) class maps."""
