@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from bench import copies
-from bench.running import Run, apart
+from bench.running import Run, apart, configure
 from bench.trained import images, trained
 
 
@@ -36,12 +36,14 @@ def _copies(run: Run, count: int) -> Path:
 def pool(run: Run, count: int) -> dict[str, Any]:
     """`pick` with a model encodes its shortlist for real. Run again on a copy of the store, it finds that done."""
     project, result = large_project(run, count // (50 if run.quick else 1))
+    configure(project, shortlist=2_000 // (50 if run.quick else 1))  # the default, where the cache is too small
     result["status"] = run.cost("-C", project, "status")
     result["first_pick_of_one"] = run.cost("-C", project, "pick", 1, "--strategy", "random")  # it draws `val`
+    picks = 10 if run.quick else 200
     again, plain = (_beside(project, name) for name in ("again", "plain"))
-    result["pick_by_coverage"] = run.cost("-C", plain, "pick", 200, "--strategy", "coverage")
-    result["pick_and_encode"] = run.cost("-C", project, "pick", 200)
-    result["pick"] = run.cost("-C", again, "pick", 200)
+    result["pick_by_coverage"] = run.cost("-C", plain, "pick", picks, "--strategy", "coverage")
+    result["pick_and_encode"] = run.cost("-C", project, "pick", picks)
+    result["pick"] = run.cost("-C", again, "pick", picks)
     result["cache_gb"] = round(sum(file.stat().st_size for file in (project / "cache").rglob("*")) / 1e9, 2)
     shutil.rmtree(project / "cache")
     return result

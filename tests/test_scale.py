@@ -64,11 +64,15 @@ def test_a_shortlist_is_drawn_before_any_label():
     assert len(set(shortlist(given, 50, rng))) == 50
 
 
-def test_only_the_shortlist_is_scored(trained):
+def test_only_the_shortlist_is_scored(trained, field):
+    like = [str(min(field.rglob("*.jpg"))) + "@40,40"]
+    every = {one.name: one.score for one in trained.pick(100, like=like).images}
+    trained.cancel()
     configure(trained.path, shortlist=10)
     with Project(trained.path) as farm:
-        batch = farm.pick(3, split="pool")
-    assert len(batch.images) == 3 and any("shortlist of 10 " in note for note in batch.notes)
+        batches = farm.pick(3, split="pool"), farm.pick(3, like=like)
+    assert all(len(one.images) == 3 and any("shortlist of 10 " in note for note in one.notes) for one in batches)
+    assert all(one.score == pytest.approx(every[one.name], abs=0.02) for one in batches[1].images)
 
 
 def test_embeddings_outlast_an_interruption_and_their_files_are_gathered(tmp_path):

@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from fieldpick.images import ImageRef
-from fieldpick.images.views import TILES_PER_LOOK, View, some_tiles
+from fieldpick.images.views import GLANCE, TILES_PER_LOOK, View, some_tiles
 from fieldpick.labels.detections import Detections
 from fieldpick.models import Model
 from fieldpick.options import Uncertainty
@@ -54,22 +54,26 @@ def gather(
     return replace(evidence, candidates=found, known_objects=objects, known_labels=labels)
 
 
-def looks_at(space: Workspace, model: Model, image: ImageRef) -> list[View]:
-    return some_tiles(image, model.span(image, space.reader), TILES_PER_LOOK)
+def looks_at(space: Workspace, model: Model | None, image: ImageRef) -> list[View]:
+    return some_tiles(image, model.span(image, space.reader) if model else GLANCE, TILES_PER_LOOK)
 
 
-def scored(space: Workspace, pool: list[Entry], guide: Opened, count: int, *, cached: bool) -> int:
+def scored(space: Workspace, pool: Sequence[Entry], model: Model | None, count: int, *, cached: bool = True) -> int:
     """How many images a round looks at closely. By default, all whose features can be `cached` for the next."""
     if isinstance(wanted := space.settings.shortlist, int):
         return max(wanted, _FEWEST_OFFERS * count)
     if wanted == "all" or not cached:
         return len(pool)
-    sample = [looks_at(space, guide.model, entry.image) for entry in pool[:: len(pool) // 20 + 1]]
+    sample = [looks_at(space, model, entry.image) for entry in pool[:: len(pool) // 20 + 1]]
     cells = sum(view.rows * view.columns for own in sample for view in own) / len(sample)
     room = int(space.reader.capacity * _POOL_SHARE / cells)
     if len(pool) <= room:
         return len(pool)
     return max(min(room, int(_SHORTLIST_CELLS / cells)), _OFFERS_PER_PICK * count)
+
+
+def shortlisted(count: int, pool: int) -> str:
+    return f"A shortlist of {count:,} of the pool's {pool:,} images was scored; see `shortlist` in fieldpick.toml."
 
 
 def _sightings(space: Workspace, guide: Opened, views: Sequence[View]) -> Iterator[Detections]:

@@ -11,12 +11,13 @@ import numpy as np
 from fieldpick.errors import InputError
 from fieldpick.files import walk
 from fieldpick.images import ImageRef, Sampling
-from fieldpick.images.views import CELL, GLANCE, TILES_PER_LOOK, Reader, View, some_tiles, whole
+from fieldpick.images.views import CELL, GLANCE, Reader, View, whole
 from fieldpick.models import Model
 from fieldpick.picking import Pick
 from fieldpick.picking.alike import Finder
 from fieldpick.store.images import Entry
 from fieldpick.workflows.finding import inspections, is_image, no_images
+from fieldpick.workflows.glancing import embeddings
 from fieldpick.workflows.selection import selected
 from fieldpick.workflows.splits import HELD_OUT
 from fieldpick.workflows.workspace import Workspace
@@ -66,24 +67,33 @@ def examples(space: Workspace, words: Sequence[str]) -> list[Example]:
     return found
 
 
-def ranked(space: Workspace, pool: Sequence[Entry], wanted: Sequence[Example], model: Model | None) -> list[Pick]:
-    """Every image of the pool, the most alike first. They are seen at the model's scale, or at a glance."""
+def ranked(
+    space: Workspace,
+    pool: Sequence[Entry],
+    wanted: Sequence[Example],
+    model: Model | None,
+    count: int,
+    notes: list[str],
+) -> list[Pick]:
+    """The images of the pool, the most alike first. They are seen at the model's scale, or at a glance."""
+    from fieldpick.workflows.evidence import looks_at, scored, shortlisted
     from fieldpick.workflows.spreading import spread
 
-    reader = space.reader
-
-    def span(image: ImageRef) -> int:
-        return model.span(image, reader) if model else GLANCE
-
-    looks = [some_tiles(entry.image, span(entry.image), TILES_PER_LOOK) for entry in pool]
-    views = [view for own in looks for view in own]
-    sample = reader.read(views[:: len(views) // _SAMPLED_VIEWS + 1], colours=False)
+    reader, rows = space.reader, list(range(len(pool)))
+    some = [view for entry in pool[:: len(pool) // _SAMPLED_VIEWS + 1] for view in looks_at(space, model, entry.image)]
+    sample = reader.read(some[:: (len(some) - 1) // _SAMPLED_VIEWS + 1], colours=False)
     finder = Finder(np.concatenate([features.grid.reshape(-1, reader.depth)[::3] for features in sample]))
-    marks = np.concatenate([_marks(space, finder, one, whole(one.image, span(one.image))) for one in wanted])
-    picks, search = [], partial(_best_spots, finder, marks)
+    shown = [whole(one.image, model.span(one.image, reader) if model else GLANCE) for one in wanted]
+    marks = np.concatenate([_marks(space, finder, one, view) for one, view in zip(wanted, shown, strict=True)])
+    if (most := scored(space, pool, model, count)) < len(pool):
+        notes.append(shortlisted(most, len(pool)))
+        hints = (finder.marks(embeddings(space, [entry.image for entry in pool])) @ marks.T).max(1)
+        rows = sorted(np.argsort(-hints)[:most].tolist())
+    looks = [looks_at(space, model, pool[row].image) for row in rows]
+    views, picks, search = [view for own in looks for view in own], [], partial(_best_spots, finder, marks)
     with reader.in_passing():
         stream = reader.announced(views, "Searching the pool", spread(space, search, views))
-        for row, own in enumerate(looks):
+        for row, own in zip(rows, looks, strict=True):
             likeness, nearest = max(next(stream) for _ in own)
             picks.append(
                 Pick(row, likeness, f"its nearest spot to {wanted[nearest].image.name} has likeness {likeness:.2f}")

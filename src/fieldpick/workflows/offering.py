@@ -58,12 +58,10 @@ def offer(
         evidence = _with_embeddings(space, evidence, pool, known)
     if not guide or needs in ("embeddings", "truth"):
         return pool, evidence
-    from fieldpick.workflows.evidence import gather, scored
+    from fieldpick.workflows.evidence import gather, scored, shortlisted
 
-    if (most := scored(space, pool, guide, count, cached=needs == "candidates" or guide.encoded)) < len(pool):
-        notes.append(
-            f"A shortlist of {most:,} of the pool's {len(pool):,} images was scored; see `shortlist` in fieldpick.toml."
-        )
+    if (most := scored(space, pool, guide.model, count, cached=needs == "candidates" or guide.encoded)) < len(pool):
+        notes.append(shortlisted(most, len(pool)))
         seen = evidence if needs == "candidates" else _with_embeddings(space, evidence, pool, known)
         pool = [pool[row] for row in shortlist(seen, most, rng)]
         evidence = _with_embeddings(space, evidence, pool, known)

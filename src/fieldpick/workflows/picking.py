@@ -196,7 +196,7 @@ def _from_pool(
 ) -> list[Item]:
     rule, count = request.rule, request.count
     if request.like:
-        alike = ranked(space, pool, request.like, guide.model if guide else None)
+        alike = ranked(space, pool, request.like, guide.model if guide else None, count, notes)
         picks = _unalike(lambda asked: alike[:asked], pool, count, done)
     else:
         pool, evidence = offer(space, pool, rule.needs, guide, request.uncertainty, request.truth, count, rng, notes)
