@@ -74,12 +74,17 @@ def test_a_set_at_a_url_keeps_its_split_and_its_masks_are_no_photos(project, buc
     assert {name: counts["unlabelled"] for name, counts in splits.items()} == {"test": 2, "pool": 3}
 
 
-def test_images_on_a_web_server_are_added_and_can_move_off_it(project, bucket):
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=bucket[0].parent)) as server:
+def test_images_on_a_web_server_are_added_and_can_move_off_it(project, bucket, tmp_path):
+    served = shutil.copytree(bucket[0], tmp_path / "www" / "north plot")
+    photo(served / "row 1 é.jpg")
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=served.parent)) as server:
         Thread(target=server.serve_forever, daemon=True).start()
-        assert project.add(f"http://127.0.0.1:{server.server_port}/{bucket[0].name}/").added == 24
+        assert project.add(url := f"http://127.0.0.1:{server.server_port}/north plot/").added == 25
+        assert project.skip("row 1 é.jpg") == 1
         server.shutdown()
-    assert project.add(bucket[0], labels=False).moved == 24
+    with pytest.raises(InputError, match="cannot be reached"):
+        project.add(url)
+    assert project.add(served, labels=False).moved == 25
 
 
 @pytest.mark.parametrize(

@@ -70,9 +70,9 @@ def test_only_the_shortlist_is_scored(trained, field):
     trained.cancel()
     configure(trained.path, shortlist=10)
     with Project(trained.path) as farm:
-        batches = farm.pick(3, split="pool"), farm.pick(3, like=like)
+        batches = farm.pick(3, like=like), farm.pick(3, split="pool")
     assert all(len(one.images) == 3 and any("shortlist of 10 " in note for note in one.notes) for one in batches)
-    assert all(one.score == pytest.approx(every[one.name], abs=0.02) for one in batches[1].images)
+    assert all(one.score == every[one.name] for one in batches[0].images)
 
 
 def test_embeddings_outlast_an_interruption_and_their_files_are_gathered(tmp_path):

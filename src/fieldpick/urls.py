@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple, cast
+from urllib.parse import unquote
 
 from fieldpick.errors import InputError
 
@@ -28,13 +29,19 @@ class Url(PurePosixPath):
 
         try:
             yield fsspec.url_to_fs(str(self), use_listings_cache=False)
-        except FileNotFoundError:
+        except FileNotFoundError as error:
+            # The HTTP driver calls it a missing file when no server answers.
+            if isinstance(cause := error.__cause__, OSError) and not isinstance(cause, FileNotFoundError):
+                raise self._unreached(cause) from error
             raise
         except ImportError as error:
             extra = " For s3://, that is `pip install s3fs`." * (self.parts[0] == "s3:")
             raise InputError(f"{self}: its file system is not installed ({error}).{extra}") from error
         except Exception as error:  # each file system has errors of its own
-            raise InputError(f"{self}: cannot be reached ({error}). Check the address and your credentials.") from error
+            raise self._unreached(error) from error
+
+    def _unreached(self, error: Exception) -> InputError:
+        return InputError(f"{self}: cannot be reached ({error}). Check the address and your credentials.")
 
     def open(self, mode: str = "rb", buffering: int = -1) -> IO[bytes]:
         with self.reached() as (system, path):
@@ -45,13 +52,14 @@ class Url(PurePosixPath):
             return system.cat_file(path)
 
     def exists(self) -> bool:
-        with self.reached() as (system, path):
-            return system.exists(path)
+        return bool(_listing(self, itself=True))
 
     def files(self) -> list[Path]:
         """Those at or below it, in a fixed order and without hidden ones."""
         with self.reached() as (system, path):
             names = [name[len(path.rstrip("/")) :] for name in system.find(path) if name[-1] != "/"]
+        if self.parts[0] in ("http:", "https:"):  # the names as they are on the server, where that is still a URL
+            names = [name if re.search("[%#?]", unquote(name)) else unquote(name) for name in names]
         return [cast(Path, self / name.lstrip("/")) for name in sorted(names) if "/." not in name]
 
 

@@ -137,5 +137,5 @@ def _opened(path: Path) -> Iterator[Any]:
             source = rasterio.open(name, driver="GTiff", opener=system)
         with source, rasterio.Env(GDAL_CACHEMAX=256 << 20):
             yield source
-    except (rasterio.errors.RasterioError, OSError) as error:
+    except (rasterio.errors.RasterioError, OSError, ValueError) as error:
         raise ImageError(f"{path}: cannot be read as a GeoTIFF ({error}). Copy it again from its source.") from error

@@ -24,12 +24,13 @@ class Cluster:
 
         if not find_spec("ray"):
             raise InputError('--ray needs the extra `ray`. Run `pip install "ray[data]"`.')
-        if not (named := re.fullmatch(r"\[?([\w.:-]+?)\]?:(\d{1,5})", address)) and address != "auto":
+        named = re.fullmatch(r"\[?([\w.:-]+?)\]?:(\d{1,5})", address)
+        if address != "auto" and not (named and int(named[2]) < 2**16):
             raise InputError(f"--ray {address}: write HOST:PORT or auto, on a machine of the cluster. {_START}")
         try:
             if named:  # Ray would keep trying for many minutes
                 socket.create_connection((named[1], int(named[2])), timeout=5).close()
-        except (OSError, OverflowError) as error:
+        except OSError as error:
             raise InputError(f"--ray {address}: no cluster answers there ({error}). {_START}") from error
         self._address = address
 
