@@ -61,7 +61,7 @@ def mosaic(run: Run) -> dict[str, Any]:
     (project, _), result = trained(run, "soy"), {}
     for side in (1_200, 2_400) if run.quick else (2_000, 20_000):
         apart(copies.mosaic, images(run, "soy"), file := run.folder / f"{side}.tif", side)
-        result[side] = run.cost("-C", project, "predict", file, "--out", side, "--to", "geojson", "--passes", 0)
+        result[side] = run.cost("-C", project, "predict", file, "--out", side, "--to", "geojson")
         result[side]["objects"] = (run.folder / str(side) / f"{side}.geojson").read_bytes().count(b'"Feature"')
     return result
 

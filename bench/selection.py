@@ -43,7 +43,7 @@ def _compared(sources: list[Path], folder: Path, quick: bool) -> dict[str, Any]:
         kind.__name__: measured(
             lambda seed, kind=kind: kind(random_state=seed).query(points, blank, batch_size=_PICKS), n
         )
-        for kind, n in ((CoreSet, 1 if quick else 3), (TypiClust, 1 if quick else 3), (GreedySamplingX, 1))
+        for kind, n in ((CoreSet, 1 if quick else 3), (TypiClust, 1 if quick else 3), (GreedySamplingX, 1))[: 2 if quick else 3]
     }
     equal = [one for one in peers.values() if one["mean_distance"] <= 1.02 * ours["mean_distance"]] or peers.values()
     return {

@@ -79,7 +79,8 @@ def test_images_on_a_web_server_are_added_and_can_move_off_it(project, bucket, t
     photo(served / "row 1 é.jpg")
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=served.parent)) as server:
         Thread(target=server.serve_forever, daemon=True).start()
-        assert project.add(url := f"http://127.0.0.1:{server.server_port}/north plot/").added == 25
+        url = f"http://127.0.0.1:{server.server_port}/north plot/"
+        assert project.add(url).added == 25
         assert project.skip("row 1 é.jpg") == 1
         server.shutdown()
     with pytest.raises(InputError, match="cannot be reached"):
