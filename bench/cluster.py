@@ -53,7 +53,7 @@ def free_port() -> int:
 
 def rates(run: Run) -> dict[str, Any]:
     """The same commands here and on a cluster that has the same cores."""
-    (here, _), pool = trained(run, "strawberry"), unseen(run, "strawberry")
+    (here, _), pool = trained(run, "strawberry"), unseen(run, "strawberry")[::2]
     offer(run, here, *pool)
     there, result, picks = shutil.copytree(here, run.folder / "there"), {"images": len(pool)}, []
     with two_nodes(max(1, (os.cpu_count() or 2) // 2)) as address:
