@@ -47,7 +47,7 @@ def _picks(run: Run, project: Path, funnel: Path, count: int) -> dict[str, Any]:
 def _against_baseline(run: Run, project: Path, pool: list[Path], ours: dict[str, Any]) -> dict[str, Any]:
     status = run("-C", project, "status")
     objects = max(1, round(sum(status["objects"].values()) / status["images"]["labelled"]))
-    each = apart(baseline_seconds, pool[: 2 if run.quick else 6], len(status["objects"]), objects)
+    each = apart(baseline_seconds, pool[: 1 if run.quick else 3], len(status["objects"]), objects)
     return {
         "baseline_seconds_each": round(each, 2),
         "baseline_objects": objects,

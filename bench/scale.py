@@ -95,6 +95,7 @@ def _stand_in(project: Path, pool: Path, sources: list[Path], cache: Path) -> No
 def commands(run: Run, count: int) -> dict[str, Any]:
     """Every command but `demo` and `simulate`, whose time is that of their training."""
     project, added = large_project(run, count := count // (50 if run.quick else 1))
+    configure(project, shortlist=200)  # so that both sizes encode as much, and only the pool differs
     some, result = images(run, "strawberry", "test")[:20], {"add": added["add"]["seconds"]}
 
     def timed(name: str, *words: object) -> dict[str, Any]:
