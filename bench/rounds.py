@@ -23,6 +23,8 @@ def first_look(run: Run, name: str) -> dict[str, Any]:
 def rescore(run: Run, name: str) -> dict[str, Any]:
     """The round after that: the batch is labelled, the model has changed, and the pool is scored again."""
     project, pool, result = _with_pool(run, name)
+    if (seen := run.folder.parents[1] / f"first-look{'-quick' * run.quick}" / name / "project" / "cache").exists():
+        shutil.copytree(seen, project / "cache", dirs_exist_ok=True)  # it spares the round before, which is not timed
     batch = run("-C", project, "pick", _PICKS, "--split", "pool")
     run("-C", project, "cancel")
     run("-C", project, "add", *(one["path"] for one in batch["images"]))
