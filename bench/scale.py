@@ -114,7 +114,7 @@ def commands(run: Run, count: int) -> dict[str, Any]:
     timed("collect")
     timed("train --minutes 0.1")
     timed("next --minutes 0.1", 20)
-    timed("pick --like", some[0], 20)
+    timed("pick --like", images(run, "strawberry")[0], 20)
     timed("evaluate --split test")
     timed("predict", *some, "--out", "predicted")
     timed("stability --images 5")

@@ -41,9 +41,11 @@ def _compared(sources: list[Path], folder: Path, quick: bool) -> dict[str, Any]:
     ours = measured(lambda seed: [one.image for one in coverage.pick(evidence, _PICKS, np.random.default_rng(seed))], 3)
     peers = {
         kind.__name__: measured(
-            lambda seed, kind=kind: kind(random_state=seed).query(points, blank, batch_size=_PICKS), n
+            lambda seed, kind=kind: kind(random_state=seed).query(points, blank, batch_size=_PICKS), repeats
         )
-        for kind, n in ((CoreSet, 1 if quick else 3), (TypiClust, 1 if quick else 3), (GreedySamplingX, 1))[: 2 if quick else 3]
+        for kind, repeats in (
+            {CoreSet: 1, TypiClust: 1} if quick else {CoreSet: 3, TypiClust: 3, GreedySamplingX: 1}
+        ).items()
     }
     equal = [one for one in peers.values() if one["mean_distance"] <= 1.02 * ours["mean_distance"]] or peers.values()
     return {
