@@ -21,7 +21,7 @@ from fieldpick.labels import Annotation, Box, ImageLabels, Polygon
 from fieldpick.labels.raster import Cutout, rasterise, to_bitmap
 from fieldpick.models import Lesson, Order
 from fieldpick.models.maskrcnn.design import Design, design_for
-from fieldpick.models.maskrcnn.model import KIND
+from fieldpick.models.maskrcnn.kind import KIND
 from fieldpick.models.maskrcnn.network import MASK
 from fieldpick.models.maskrcnn.pooling import Table
 from fieldpick.models.maskrcnn.samples import samples
