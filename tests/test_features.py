@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 import pytest
 import torch
+from devices import DEVICES
 from helpers import photo, photos
 
 from fieldpick import InputError
@@ -21,11 +22,12 @@ HUB = "facebook/dinov2-small"
 
 @pytest.mark.parametrize(("precision", "cosine"), [("fp32", 0.995), ("bf16", 0.99)])
 @pytest.mark.parametrize("real", [False, True], ids=["tiny", "published"])
-def test_features_equal_those_of_transformers(tiny_encoder, tmp_path, real, precision, cosine):
+@pytest.mark.parametrize("device", DEVICES)
+def test_features_equal_those_of_transformers(tiny_encoder, tmp_path, real, precision, cosine, device):
     from transformers import Dinov2Model
 
     try:
-        encoder = Encoder(HUB if real else str(tiny_encoder), choose_hardware("cpu", precision))
+        encoder = Encoder(HUB if real else str(tiny_encoder), choose_hardware(device, precision))
     except InputError:
         pytest.skip(f"{HUB} cannot be fetched")
     pixels = decode(inspect(photo(tmp_path / "a.png", size=(256, 192))).image)

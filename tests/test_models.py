@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 import pytest
 import torch
+from devices import DEVICES
 from PIL import Image
 
 from fieldpick import InputError, Recipe
@@ -25,7 +26,6 @@ from fieldpick.models.registry import MODELS, load_model, save_model
 from fieldpick.models.training import fit
 from fieldpick.progress import SILENT
 
-DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available(), *["mps"] * torch.backends.mps.is_available()]
 EVERY = [(name, task) for name, kind in MODELS.items() for task in kind.tasks]
 SMALL = {"maskrcnn": Recipe("resnet18", "none", size=64), "fchardnet": Recipe(size=96)}
 CLASSES = ["ear", "cob"]

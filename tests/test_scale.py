@@ -9,7 +9,8 @@ from bench.running import configure
 from fieldpick import InputError, Project
 from fieldpick.features.cache import Cache
 from fieldpick.features.embeddings import Embeddings
-from fieldpick.hardware import Batching
+from fieldpick.features.encoder import Encoder
+from fieldpick.hardware import Batching, choose_hardware
 from fieldpick.images import ImageRef
 from fieldpick.models.field.decoding import _distinct
 from fieldpick.models.pixels.head import PixelHead
@@ -101,6 +102,22 @@ def test_a_batch_halves_until_it_fits_the_card():
     assert list(batching.map(doubled, range(50), 10)) == list(range(0, 100, 2)) and batching.count(10) == 4
     with pytest.raises(InputError, match="out of memory"):
         list(batching.map(lambda batch: doubled(batch, 0), range(3), 10))
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="it needs a CUDA card")
+def test_a_card_with_little_room_gives_the_same_features(tiny_encoder):
+    encoder = Encoder(str(tiny_encoder), choose_hardware("cuda", "fp32"))
+    views = list(np.random.default_rng(0).integers(256, size=(128, 280, 280, 3), dtype=np.uint8))
+    roomy, cells = encoder.encode(views), encoder.batching.cells
+    torch.cuda.empty_cache()
+    allowed = torch.cuda.memory_reserved() + 60e6  # for this process; the whole batch needs over twice that
+    torch.cuda.set_per_process_memory_fraction(allowed / torch.cuda.mem_get_info()[1])
+    try:
+        tight = encoder.encode(views)
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert encoder.batching.cells < cells
+    np.testing.assert_allclose([codes for codes, _ in tight], [codes for codes, _ in roomy], atol=1)
 
 
 @pytest.mark.parametrize("seed", range(5))
