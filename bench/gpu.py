@@ -14,7 +14,7 @@ def first_look(run: Run) -> dict[str, Any]:
     """Drawn images and an untrained DINOv2-S, which is as slow as a trained one."""
     device = apart(_untrained_encoder, run.folder / "encoder")
     draw_field(run.folder / "field", 40, 0.3, seed=0)
-    sources, count = sorted((run.folder / "field").rglob("*.jpg")), (200 if device == "cpu" else 20_000)
+    sources, count = sorted((run.folder / "field").rglob("*.jpg")), (200 if device == "cpu" else 40_000)
     pool = crops(sources, run.folder / "pool", count := count // (4 if run.quick else 1), (416, 416))
     run("init", "project", "--encoder", run.folder / "encoder")
     run("-C", "project", "add", "field", "--split", "pool")

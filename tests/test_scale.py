@@ -1,5 +1,8 @@
 """What keeps a large pool quick must give what the slow way gives."""
 
+import multiprocessing
+import shutil
+
 import numpy as np
 import pytest
 import torch
@@ -135,3 +138,23 @@ def test_pixel_dropout_keeps_its_share_and_the_mean():
     chances = head.chances(torch.ones(1, 101, 99), 5)
     logits = np.log(chances[:, 1] / chances[:, 0])
     assert (logits == 0).mean() == pytest.approx(0.25, abs=0.01) and logits.mean() == pytest.approx(1, abs=0.02)
+
+
+def test_a_crew_picks_and_predicts_as_one_process_does(trained, tmp_path, monkeypatch):
+    from fieldpick.workflows import crew, spreading
+
+    def work(project, name):
+        shutil.rmtree(project.path / "cache")
+        with Project(project.path) as afresh:
+            batch = afresh.pick(4, split="pool")
+            afresh.predict(*(one.path for one in batch.images), out=tmp_path / name, min_score=0.05)
+        return [one.name for one in batch.images], len(list((project.path / "cache" / "features").iterdir()))
+
+    twin, sizes, start = Project(shutil.copytree(trained.path, tmp_path / "twin")), [], crew.Crew.start
+    alone = work(trained, "alone")
+    monkeypatch.setattr(crew, "room_for", lambda hardware: 2)
+    monkeypatch.setattr(crew.Crew, "start", lambda self, size: (sizes.append(size), start(self, size)))
+    monkeypatch.setattr(spreading, "_CREW_FROM", 50)
+    with twin:
+        assert work(twin, "crewed") == alone
+    assert sizes == [2] and not multiprocessing.active_children()

@@ -40,7 +40,7 @@ class FeatureReader:
         self._network = _LAYOUT, encoder.digest, encoder.hardware.dtype
         self.embeddings = Embeddings(self._short, _digest(self._network))
         self._recent, self._recent_cells = OrderedDict[View, Arrays](), 0
-        self._evict, self._afresh = True, False
+        self.evicts, self._afresh = True, False
         self._dense.enforce_budget()
         self._short.enforce_budget()
 
@@ -64,11 +64,11 @@ class FeatureReader:
     @contextmanager
     def in_passing(self) -> Iterator[None]:
         """Meanwhile, keep new features only where there is room: what is seen once must not push out the pool."""
-        before, self._evict = self._evict, False
+        before, self.evicts = self.evicts, False
         try:
             yield
         finally:
-            self._evict = before
+            self.evicts = before
 
     def read(self, views: Iterable[View], *, colours: bool = True) -> Iterator[Features]:
         """Features in the order asked. Without `colours`, their pixels have no channels, and cost nothing."""
@@ -116,7 +116,7 @@ class FeatureReader:
                 if arrays is None:
                     arrays = next(fresh if view in missing else compute([view]))
                     missing.pop(view, None)
-                    cache.put(key(view), arrays, evict=self._evict)
+                    cache.put(key(view), arrays, evict=self.evicts)
                 yield arrays
 
     def prepare(self, views: Sequence[View], title: str) -> float:

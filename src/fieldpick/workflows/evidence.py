@@ -18,7 +18,7 @@ from fieldpick.store.images import Entry
 from fieldpick.workflows.doubting import doubts
 from fieldpick.workflows.opening import Opened
 from fieldpick.workflows.sighting import labelled, sighted
-from fieldpick.workflows.spreading import spread
+from fieldpick.workflows.spreading import crewed, spread
 from fieldpick.workflows.workspace import Workspace
 
 _POOL_SHARE = 0.4  # of the cache; labelled views have the rest
@@ -41,7 +41,7 @@ def gather(
     looks = [looks_at(space, guide.model, entry.image) for entry in pool]
     views = [view for own in looks for view in own]
     fits = sum(view.rows * view.columns for view in views) <= reader.capacity * _POOL_SHARE
-    if fits and not space.cluster and (needs == "candidates" or guide.encoded):
+    if fits and not (space.cluster or crewed(space, views, guide)) and (needs == "candidates" or guide.encoded):
         reader.prepare(views, "Encoding the pool")
     with nullcontext() if fits else reader.in_passing():
         if needs != "candidates":

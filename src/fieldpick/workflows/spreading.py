@@ -1,10 +1,10 @@
-"""Work on each image, here or on a cluster. Either way it is the same function, and it never sees the store."""
+"""Work on each image: here, in a crew or on a cluster. It is the same function, and it never sees the store."""
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
-from itertools import compress
+from itertools import accumulate, compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -16,6 +16,7 @@ from fieldpick.files import write_whole
 from fieldpick.hardware import Hardware, choose_hardware
 from fieldpick.images.views import View
 from fieldpick.progress import SILENT
+from fieldpick.workflows import crew
 from fieldpick.workflows.cluster import node_folder
 from fieldpick.workflows.workspace import Workspace
 
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 R = TypeVar("R")
 Job = Callable[[Any, Sequence[T], FeatureReader], Iterable[R]]  # from a model, one result for each item
+_CREW_FROM, _ENCODING = 6_000, 4  # views to be worth its start; one that is not cached counts as this many more
 _OPEN: dict[str, tuple[object, Any]] = {}  # on a worker: its reader and its model, with what each was made from
 
 
@@ -37,6 +39,8 @@ def spread(
 ) -> Iterator[R]:
     """The results in order. An item whose `views` are in the project's cache is quicker done here than sent."""
     model, reader = guide and guide.model, space.reader
+    if space.crew and crewed(space, (view for item in items for view in views(item)), guide):
+        return space.crew.map(partial(_on_a_worker, Kit.of(space, guide, here=True), job), items)
     if space.cluster is None or (guide and guide.source is None):
         return iter(job(model, items, reader))
     near = [(not guide or guide.encoded) and all(map(reader.has, views(item))) for item in items]
@@ -44,6 +48,17 @@ def spread(
     far = [item for item, at_hand in zip(items, near, strict=True) if not at_hand]
     there = space.cluster.map(partial(_on_a_worker, Kit.of(space, guide), job), far, card=True) if far else iter(())
     return (next(here if at_hand else there) for at_hand in near)
+
+
+def crewed(space: Workspace, views: Iterable[View], guide: "Opened | None") -> bool:
+    """Whether the work goes to the crew, which is started if that is worth it. A model from elsewhere stays here."""
+    if space.crew is None or (guide and not guide.stored):
+        return False
+    if not space.crew.started and (size := crew.room_for(space.reader.encoder.hardware)) > 1:
+        work = accumulate(1 + _ENCODING * (not space.reader.has(view)) for view in views)
+        if any(total >= _CREW_FROM for total in work):
+            space.crew.start(size)
+    return space.crew.started
 
 
 def seeded(results: Iterator[R], views: Iterable[View], seed: int) -> Iterator[R]:
@@ -58,7 +73,7 @@ class Parcel:
     """Files that travel with the work, so that a worker needs neither the project's folder nor the hub."""
 
     digest: str
-    files: dict[str, bytes]
+    files: dict[str, bytes] = field(compare=False)
 
     @classmethod
     def of(cls, *paths: Path) -> Self:
@@ -77,25 +92,31 @@ class Parcel:
 class Kit:
     """What a worker needs to open the project's encoder and model on its own hardware."""
 
-    encoder: Parcel
+    encoder: Parcel | Path
     precision: str
     budget: int
     weights: Parcel | None = None
     source: object = None  # a model that is no file: its name, or the object itself
     outside: tuple[str, Sequence[str | None]] | None = None  # its task and classes, unless fieldpick trained it
+    cache: Path | None = None  # the project's, for a worker on its machine
+    evicts: bool = True
 
     @classmethod
-    def of(cls, space: Workspace, guide: "Opened | None" = None) -> Self:
+    def of(cls, space: Workspace, guide: "Opened | None" = None, *, here: bool = False) -> Self:
         encoder, source = space.reader.encoder, guide and guide.source
         precision = "bf16" if encoder.hardware.dtype == torch.bfloat16 else "fp32"
+        budget = int(space.settings.cache_gb * 1e9)
+        if here:
+            return cls(encoder.folder, precision, budget, source=source, cache=space.cache, evicts=space.reader.evicts)
         weights = Parcel.of(source) if isinstance(source, Path) and source.is_file() else None
         outside = (guide.model.task, guide.model.renamed) if guide and not guide.stored else None  # type: ignore[attr-defined]
-        parcel, budget = Parcel.of(*(encoder.folder / name for name in FILES)), int(space.settings.cache_gb * 1e9)
+        parcel = Parcel.of(*(encoder.folder / name for name in FILES))
         return cls(parcel, precision, budget, weights, None if weights else source, outside)
 
     def reader(self) -> FeatureReader:
-        encoder = Encoder(str(self.encoder.unpacked()), choose_hardware(precision=self.precision))
-        return FeatureReader(encoder, node_folder() / "cache", self.budget, SILENT)
+        folder = self.encoder.unpacked() if isinstance(self.encoder, Parcel) else self.encoder
+        encoder = Encoder(str(folder), choose_hardware(precision=self.precision))
+        return FeatureReader(encoder, self.cache or node_folder() / "cache", self.budget, SILENT)
 
     def model(self, hardware: Hardware) -> object:
         from fieldpick.models.outside import open_outside
@@ -108,8 +129,9 @@ class Kit:
 
 
 def _on_a_worker(kit: Kit, job: Job[T, R], items: Sequence[T]) -> Iterable[R]:
-    reader = _kept("reader", (kit.encoder.digest, kit.precision, kit.budget), kit.reader)
-    recipe = kit.weights and kit.weights.digest, kit.source, kit.outside, kit.precision
+    reader = _kept("reader", (kit.encoder, kit.precision, kit.budget), kit.reader)
+    reader.evicts = kit.evicts
+    recipe = kit.weights, kit.source, kit.outside, kit.precision
     return job(_kept("model", recipe, lambda: kit.model(reader.encoder.hardware)), items, reader)
 
 

@@ -13,6 +13,7 @@ from fieldpick.settings import Settings
 from fieldpick.store import Store
 from fieldpick.store.images import Entry
 from fieldpick.workflows.cluster import Cluster
+from fieldpick.workflows.crew import Crew
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -31,6 +32,7 @@ class Workspace:
         self.settings = Settings.read(root / PROJECT_FILE)
         self.store = Store(root)
         self.cluster: Cluster | None = None
+        self.crew: Crew | None = None
         self.lent: tuple[object, Mapping[str, str]] | None = None  # a Python object in its place, and its --map
 
     @property
@@ -68,12 +70,14 @@ class Workspace:
 
     @contextmanager
     def on(self, ray: str | None) -> Iterator[None]:
-        """Meanwhile, work on images goes to the Ray cluster at this address."""
-        self.cluster = Cluster(ray) if ray else None
+        """Meanwhile, work on images goes to the Ray cluster at this address, or may be shared among processes here."""
+        self.cluster, self.crew = (Cluster(ray), None) if ray else (None, Crew())
         try:
             yield
         finally:
-            self.cluster = None
+            if self.crew:
+                self.crew.dismiss()
+            self.cluster = self.crew = None
 
     def present(self, entries: Sequence[Entry], notes: list[str]) -> list[Entry]:
         """The images whose files are in place. If most are not, their folder has moved and work stops."""

@@ -17,6 +17,7 @@ from fieldpick.models import Order
 from fieldpick.models.registry import MODELS
 from fieldpick.picking.registry import SIMULATED
 from fieldpick.workflows import splits, starting
+from fieldpick.workflows.crew import ONE_THREAD
 from fieldpick.workflows.evaluating import independent
 from fieldpick.workflows.evidence import looks_at
 from fieldpick.workflows.picking import check_task
@@ -29,7 +30,6 @@ Points = dict[str, list[list[Point]]]  # by arm, then repeat, then size
 _MOST_JOBS = 8  # by default: each holds about a gigabyte
 _STEPS = {"field": 300, "lite": 600}  # of a round; a whole network takes more
 _WHOLE_NETWORK_STEPS = 1_000
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
 def field_for(space: Workspace, plan: Plan, notes: list[str]) -> Field:
@@ -73,7 +73,7 @@ def play(space: Workspace, field: Field, plan: Plan, folder: Path, jobs: int | N
     space.progress.say(f"{len(work):,} runs, {total:,} rounds" + (f"; {done:,} are done already." if done else "."))
     if done < total and not space.cluster:
         _encode(space, field)
-    with loky.ProcessPoolExecutor(min(jobs, len(work)), env=_ONE_THREAD) as workers:
+    with loky.ProcessPoolExecutor(min(jobs, len(work)), env=ONE_THREAD) as workers:
         try:
             _finish(space, workers, field, work, "Simulating")
             while True:
