@@ -115,7 +115,7 @@ def test_picks_and_predictions_equal_the_local_ones(trained, bucket, ray, tmp_pa
         assert far.add(bucket[1], split="pool", ray=ray).added == trained.add(bucket[1], split="pool").added == 24
         for strategy in ("auto", "maskal"):
             assert picks(far.pick(8, strategy=strategy, ray=ray)) == picks(trained.pick(8, strategy=strategy))
-        like = {"like": [str(next(bucket[0].glob("*.jpg")))], "split": "pool"}
+        like = {"like": [photo(tmp_path / "example.jpg")], "split": "pool"}
         assert picks(far.pick(2, ray=ray, **like)) == picks(trained.pick(2, **like))
         assert len(list((far.path / "cache").rglob("*"))) < len(list((trained.path / "cache").rglob("*")))
     cli("-C", tmp_path / "far", "predict", bucket[1], "--out", tmp_path / "there", "--ray", ray)

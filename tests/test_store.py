@@ -17,7 +17,7 @@ from fieldpick.store.codec import decode, encode
 
 def store_with_image(folder):
     store, path = Store(Path(folder)), photo(Path(folder, "a.jpg"))
-    return store, store.images.note(inspect(path))[0]
+    return store, store.images.note(inspect(path), path.stat().st_size)[0]
 
 
 @given(image_labels, st.booleans())
