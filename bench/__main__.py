@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from bench import bald, cluster, formats, gpu, loop, maskal, rounds, saving, scale, selection, tasks
+from bench import bald, cluster, formats, gpu, label, loop, maskal, rounds, saving, scale, selection, tasks
 from bench.running import Run, machine
 
 BENCHMARKS = {
@@ -24,6 +24,7 @@ BENCHMARKS = {
     "scale": scale.PARTS,
     "commands": scale.COMMANDS,
     "ray": cluster.PARTS,
+    "label": label.PARTS,
 }
 _DRAW_THEIR_DATA = {"formats", "gpu"}
 

@@ -6,9 +6,11 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from fieldpick import Project
+from fieldpick import InputError, Project
 from fieldpick.cli import main
 from fieldpick.demo.field import draw_field
+from fieldpick.hub import locate
+from fieldpick.settings import Settings
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -33,6 +35,14 @@ def tiny_encoder(tmp_path_factory):
     config = Dinov2Config(hidden_size=32, num_hidden_layers=2, num_attention_heads=2, image_size=280)
     Dinov2Model(config).save_pretrained(folder)
     return folder
+
+
+@pytest.fixture(scope="session")
+def sam():
+    try:
+        locate(Settings().sam, ("config.json", "model.safetensors"), "")
+    except InputError as error:
+        pytest.skip(f"SAM 2.1 cannot be downloaded here: {error}")
 
 
 @pytest.fixture(scope="session")

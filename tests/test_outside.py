@@ -204,11 +204,10 @@ def test_a_pickle_is_answered_with_the_export_command(suffix, tmp_path):
     assert ("rename" in str(refusal.value)) == (suffix == ".pth")
 
 
-@pytest.mark.parametrize(("package", "extra"), [("onnxruntime", "onnx"), ("transformers", "hub")])
-def test_a_missing_extra_is_named(package, extra, tmp_path, tiny_encoder, monkeypatch):
-    source = export(tmp_path / "m.onnx", np.zeros((6, 84))) if extra == "onnx" else tiny_encoder
+def test_a_missing_extra_is_named(tmp_path, monkeypatch):
+    source, package = export(tmp_path / "m.onnx", np.zeros((6, 84))), "onnxruntime"
     monkeypatch.setitem(sys.modules, package, None)
-    with pytest.raises(InputError, match=re.escape(f'pip install ".[{extra}]"')):
+    with pytest.raises(InputError, match=re.escape('pip install ".[onnx]"')):
         opened(source)
 
 

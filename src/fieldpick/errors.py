@@ -18,6 +18,14 @@ class ImageError(InputError):
     """One image cannot be read; work on the others can go on."""
 
 
+class BusyError(InputError):
+    """Another command holds the project. The same call may succeed later."""
+
+
+class StaleError(InputError):
+    """The labels were changed by someone else since they were read. Nothing was saved."""
+
+
 def choose(kind: str, name: str, options: Mapping[str, T]) -> T:
     """Look a name up in a registry."""
     if name not in options:

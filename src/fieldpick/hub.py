@@ -1,6 +1,7 @@
 """Model files from a folder, or from huggingface.co."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from fieldpick.errors import InputError
@@ -22,3 +23,19 @@ def locate(source: str, names: Sequence[str], fix: str) -> Path:
                 f"({type(error).__name__}). {fix}"
             ) from error
     return Path(path).parent
+
+
+@contextmanager
+def quiet_loading() -> Iterator[None]:
+    """The API prints nothing, and leaves the caller's settings of transformers as they were."""
+    from transformers import logging
+
+    level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(level)
+        if bars:
+            logging.enable_progress_bar()

@@ -89,8 +89,8 @@ class Project:
 
     def labels(self) -> dict[Path, ImageLabels]:
         """The current labels of every labelled image."""
-        labels = self._space.store.labels.current()
-        return {entry.image.address: labels[entry.id] for entry in self._space.store.images.all(state="labelled")}
+        entries, labels = self._space.store.labelled()
+        return {entry.image.address: labels[entry.id] for entry in entries}
 
     def status(self) -> Status:
         return status(self._space)
@@ -152,7 +152,7 @@ class Project:
             return skip(self._space, many(images), restore)
 
     def undo(self) -> Undone:
-        """Take back the latest `add`, `collect`, `split`, `skip` or change of classes."""
+        """Take back the latest `add`, `collect`, `split`, `skip`, change of classes or answer on the page."""
         with self._space.exclusive():
             return Undone(*self._space.store.actions.undo())
 

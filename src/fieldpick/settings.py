@@ -19,6 +19,7 @@ def _setting(default: Any, meaning: str, *choices: str) -> Any:
 class Settings:
     task: str = _setting("instance", "What is labelled.", "instance", "semantic", "boxes")
     encoder: str = _setting("facebook/dinov2-small", "DINOv2 weights: a name on huggingface.co, or a folder.")
+    sam: str = _setting("facebook/sam2.1-hiera-tiny", "SAM 2.1 weights for the page's clicks: a name, or a folder.")
     cache_gb: float = _setting(10.0, "The most disk space that cache/ takes.")
     shortlist: str | int = _setting("auto", 'How many images a round scores: "auto", "all" or a number.')
     device: str = _setting("auto", "Where the networks run.", "auto", "cpu", "cuda", "mps")
@@ -29,8 +30,9 @@ class Settings:
             value, choices = getattr(self, setting.name), setting.metadata["choices"]
             if choices and value not in choices:
                 raise InputError(f"{setting.name} is {value!r}; it must be {' or '.join(choices)}.")
-        if not isinstance(self.encoder, str) or not self.encoder:
-            raise InputError(f"encoder is {self.encoder!r}; it must be a name or a folder, in quotes.")
+        for name, source in (("encoder", self.encoder), ("sam", self.sam)):
+            if not isinstance(source, str) or not source:
+                raise InputError(f"{name} is {source!r}; it must be a name or a folder, in quotes.")
         if type(self.cache_gb) not in (int, float) or not 0.01 <= self.cache_gb < math.inf:
             raise InputError(f"cache_gb is {self.cache_gb!r}; it must be a number, 0.01 or more.")
         if self.shortlist not in ("auto", "all") and not (type(self.shortlist) is int and self.shortlist > 0):

@@ -78,6 +78,33 @@ def add(call: Call, no_labels: bool, **given: Any) -> None:
 
 
 @app.command()
+@argument("paths", metavar="[PATH...]", nargs=-1)
+@option("--task", help="instance, semantic or boxes. Default: the page asks.")
+@option("--classes", metavar="A,B", callback=options.listed, help="Default: the page asks.")
+@options.minutes
+@option("--host", default="127.0.0.1", show_default=True, help="Any other than loopback needs a token.")
+@option("--port", type=int, help="Default: 8765, or a free one.")
+@option("--no-browser", is_flag=True, help="Only print the page's address.")
+@options.encoder
+@pass_obj
+def label(call: Call, minutes: float | None, host: str, port: int | None, no_browser: bool, **given: Any) -> None:
+    """Label in the browser while the model learns."""
+    from fieldpick.desk import Desk
+    from fieldpick.desk.settling import project_for
+    from fieldpick.web import serve
+
+    project, added = project_for(folder=call.folder, progress=TerminalProgress(), **given)
+
+    def ready(url: str) -> None:
+        call.show({"path": project.path, "url": url}, wording.labelling(project.path, url, added))
+        if sys.stdout.isatty() and not (no_browser or call.as_json):
+            click.launch(url)
+
+    with Desk(project, minutes=minutes) as desk:
+        serve(desk, host, port, ready)
+
+
+@app.command()
 @pass_obj
 def status(call: Call) -> None:
     """Show where things stand, and what to type next."""

@@ -270,3 +270,10 @@ def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         yield "  " + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
+
+
+def labelling(project: Path, url: str, result: Added | None) -> Iterator[str]:
+    yield from added(result) if result else ()
+    yield f"The project is {short(project)}."
+    yield f"Label at {url}"
+    yield "Every edit is saved at once. Ctrl-C stops the server, and the same command carries on."

@@ -9,6 +9,7 @@ from fieldpick.errors import InputError
 from fieldpick.files import write_whole
 from fieldpick.images.ahead import ahead
 from fieldpick.images.drawing import Mark, class_colour
+from fieldpick.labels import CONFIDENT
 from fieldpick.report.cards import MOST_PICTURES, Card, drawn
 from fieldpick.report.chart import Chart, Point
 from fieldpick.report.pages import render
@@ -91,7 +92,9 @@ def _batches(space: Workspace) -> list[dict[str, Any]]:
         item = picks[row][1]
         entry, shown = entries[item.image_id], labels.get(item.image_id, item.sent.renamed(aliases))
         marks = [
-            Mark(one, class_colour([*classes, one.label].index(one.label)), filled=filled) for one in shown.targets
+            Mark(one, class_colour([*classes, one.label].index(one.label)), filled=filled)
+            for one in shown.targets
+            if one.score is None or one.score >= CONFIDENT
         ]
         state = {"unlabelled": "put back", "out": "out for labelling"}.get(entry.state, entry.state)
         return Card(entry.image.name, item.reason, drawn(entry.image, marks, 240) if row < MOST_PICTURES else [], state)

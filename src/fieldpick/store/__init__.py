@@ -4,10 +4,12 @@ import json
 from pathlib import Path
 from typing import Any
 
+from fieldpick.labels import ImageLabels
 from fieldpick.store.actions import Actions
 from fieldpick.store.batches import Batches
 from fieldpick.store.database import Database
-from fieldpick.store.images import Images
+from fieldpick.store.drafts import Drafts
+from fieldpick.store.images import Entry, Images
 from fieldpick.store.labels import Labels
 from fieldpick.store.rounds import Rounds
 
@@ -23,7 +25,13 @@ class Store:
         self.batches = Batches(database)
         self.rounds = Rounds(database)
         self.actions = Actions(database)
+        self.drafts = Drafts(database)
         self._database = database
+
+    def labelled(self, split: str | None = None) -> tuple[list[Entry], dict[int, ImageLabels]]:
+        """Images and their labels by id. They agree even while the page adds more."""
+        labels = self.labels.current(split)
+        return [entry for entry in self.images.all(split=split, state="labelled") if entry.id in labels], labels
 
     def fact(self, name: str) -> Any:
         return json.loads(self._database.value("SELECT value FROM facts WHERE name = ?", name) or "null")

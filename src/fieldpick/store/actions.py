@@ -1,7 +1,7 @@
 """What each command changed, so that it can be undone. Undoing deletes no label: it only points back."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from fieldpick.errors import InputError
@@ -16,16 +16,17 @@ class Actions:
         self._database = database
 
     @contextmanager
-    def recorded(self, description: str) -> Iterator[None]:
-        """One transaction, and one step of `undo` if it changes anything."""
+    def recorded(self, description: str, only: Iterable[int] | None = None) -> Iterator[None]:
+        """One transaction, and one step of `undo` if it changes anything. Naming the `only` images is quicker."""
         run, value = self._database.run, self._database.value
+        images = "images" if only is None else f"(SELECT * FROM images WHERE id IN ({','.join(map(str, only))}))"
         with self._database.atomic():
             names, last_version = self._names(), value("SELECT coalesce(max(id), 0) FROM versions")
             run("DROP TABLE IF EXISTS temp.before")
             run(f"CREATE TEMP TABLE before (id INTEGER PRIMARY KEY, {_COLUMNS})")
-            run(f"INSERT INTO before SELECT id, {_COLUMNS} FROM images")
+            run(f"INSERT INTO before SELECT id, {_COLUMNS} FROM {images}")
             yield
-            changed = f"SELECT id FROM (SELECT id, {_COLUMNS} FROM images EXCEPT SELECT * FROM before)"
+            changed = f"SELECT id FROM (SELECT id, {_COLUMNS} FROM {images} EXCEPT SELECT * FROM before)"
             if names == self._names() and value(f"{changed} LIMIT 1") is None:
                 return
             id = value(
@@ -35,7 +36,8 @@ class Actions:
             )
             run(f"INSERT INTO changes SELECT ?, * FROM before WHERE id IN ({changed})", id)
             run(
-                f"INSERT INTO changes SELECT ?, id, {_NEVER_ADDED} FROM images WHERE id NOT IN (SELECT id FROM before)",
+                f"INSERT INTO changes SELECT ?, id, {_NEVER_ADDED} FROM {images} "
+                "WHERE id NOT IN (SELECT id FROM before)",
                 id,
             )
 

@@ -8,6 +8,8 @@ from fieldpick.store.codec import decode, encode
 from fieldpick.store.database import Database
 
 AUDIT = "audit"  # in place of a strategy: the images are labelled already, and stay so while they are out
+PAGE = "page"  # in place of a format: the batch has no folder, and is labelled in the browser
+_QUEUED = "FROM items JOIN batches ON batch_id = id WHERE open AND format = ?"
 
 
 @dataclass(frozen=True)
@@ -55,14 +57,34 @@ class Batches:
             for id, stem, score, reason, sent, labeller, open, audit in rows
         ]
 
+    def queue(self) -> list[int]:
+        """The images that wait on the page, in their order."""
+        rows = self._database.run(f"SELECT image_id {_QUEUED} ORDER BY items.rowid", PAGE)
+        return [id for (id,) in rows]
+
+    def queued(self, image_id: int) -> tuple[str, ImageLabels] | None:
+        """The reason and the pre-labels of an image that waits on the page."""
+        rows = self._database.run(f"SELECT reason, sent {_QUEUED} AND image_id = ?", PAGE, image_id).fetchall()
+        return (rows[0][0], decode(rows[0][1])) if rows else None
+
+    def renew(self, image_id: int, labels: ImageLabels) -> None:
+        """Give it other pre-labels, if it still waits."""
+        mine = f"SELECT items.rowid {_QUEUED} AND image_id = ?"
+        self._database.run(f"UPDATE items SET sent = ? WHERE rowid IN ({mine})", encode(labels), PAGE, image_id)
+
+    def next_id(self) -> int:
+        return self._database.value("SELECT coalesce(max(id), 0) + 1 FROM batches")
+
     def create(self, id: int, strategy: str, format: str, url: str | None, items: Sequence[Item]) -> None:
+        """A batch that has this `id` already is extended."""
         with self._database.atomic():
             self._database.run(
-                "INSERT INTO batches (id, strategy, format, url) VALUES (?, ?, ?, ?)", id, strategy, format, url
+                "INSERT OR IGNORE INTO batches (id, strategy, format, url, written) VALUES (?, ?, ?, ?, ?)",
+                *(id, strategy, format, url, format == PAGE),
             )
             for item in items:
                 values = id, item.image_id, item.stem, item.score, item.reason, encode(item.sent), item.labeller
-                self._database.run("INSERT INTO items VALUES (?, ?, ?, ?, ?, ?, ?, 1)", *values)
+                self._database.run("REPLACE INTO items VALUES (?, ?, ?, ?, ?, ?, ?, 1)", *values)
                 self._database.run(
                     "UPDATE images SET state = 'out' WHERE id = ? AND state != 'labelled'", item.image_id
                 )

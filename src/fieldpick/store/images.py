@@ -51,6 +51,13 @@ class Images:
         )
         return list(map(self._entry, rows))
 
+    def drawn(self, count: int) -> list[int]:
+        """Unlabelled images of the pool, at random."""
+        rows = self._database.run(
+            "SELECT id FROM images WHERE split = 'pool' AND state = 'unlabelled' ORDER BY random() LIMIT ?", count
+        )
+        return [id for (id,) in rows]
+
     def counts(self) -> dict[tuple[str, str], int]:
         """How many images there are, by split and state."""
         rows = self._database.run(

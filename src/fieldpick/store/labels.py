@@ -88,6 +88,14 @@ class Labels:
         aliases = self.aliases()
         return {id: decode(text).renamed(aliases) for id, text in rows}
 
+    def of(self, image_id: int) -> ImageLabels | None:
+        text = self._database.value(f"SELECT labels {_CURRENT} AND images.id = ?", None, image_id)
+        return decode(text).renamed(self.aliases()) if text else None
+
+    def versions(self) -> dict[int, int]:
+        """For each labelled image, a number that rises whenever its labels change."""
+        return dict(self._database.run(f"SELECT images.id, version_id {_CURRENT}", None))
+
     def sources(self) -> dict[int, tuple[str, bool]]:
         """For each labelled image, the file that its labels came from, and whether they hold an object."""
         rows = self._database.run(f"SELECT images.id, source, counts != '{{}}' {_CURRENT}", None)

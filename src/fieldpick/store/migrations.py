@@ -125,4 +125,20 @@ MIGRATIONS = (
         PRIMARY KEY (round_id, split)
     );
     """,
+    """
+    -- Edits on the labelling page that have not been accepted yet.
+    CREATE TABLE drafts (
+        image_id INTEGER PRIMARY KEY REFERENCES images (id),
+        labeller TEXT NOT NULL,
+        labels TEXT NOT NULL
+    );
+    CREATE INDEX open_items ON items (image_id) WHERE open;
+    CREATE TABLE efforts (image_id INTEGER NOT NULL REFERENCES images (id), seconds REAL NOT NULL);
+    -- Objects whose class a person has confirmed in the grid.
+    CREATE TABLE confirmations (
+        image_id INTEGER NOT NULL REFERENCES images (id),
+        shape TEXT NOT NULL,
+        PRIMARY KEY (image_id, shape)
+    );
+    """,
 )

@@ -17,7 +17,7 @@ from fieldpick.images import ImageRef
 from fieldpick.labels import ImageLabels
 from fieldpick.labels.compare import same_labels
 from fieldpick.results import Cancelled, Collected
-from fieldpick.store.batches import Item, Sending
+from fieldpick.store.batches import PAGE, Item, Sending
 from fieldpick.workflows import archives, sending
 from fieldpick.workflows.classes import declare
 from fieldpick.workflows.intake import Arrival, refuse, source_of, take_in
@@ -51,7 +51,7 @@ def collect(
 ) -> Collected:
     """Read every batch, old ones too, so that a later correction is never missed."""
     store, tally = space.store, _Tally()
-    batches = {batch: store.batches.items(batch.id) for batch in store.batches.all()}
+    batches = {batch: store.batches.items(batch.id) for batch in store.batches.all() if batch.format != PAGE}
     sent = (item.image_id for items in batches.values() for item in items)
     images = {entry.id: entry.image for entry in store.images.all(ids=sent)}
     latest = next((batch for batch in reversed(batches) if batch.waiting), None)

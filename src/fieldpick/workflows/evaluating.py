@@ -43,13 +43,13 @@ def require_labels(space: Workspace, split: str) -> None:
 
 
 def evaluate(space: Workspace, split: str, opened: Opened, *, timed: bool = False) -> Evaluation | PixelEvaluation:
-    notes = list(opened.notes)
+    notes, signature = list(opened.notes), space.store.labels.signature(split)
     entries, truth = _held_out(space, opened, split, notes)
     summary = summarised(space, split, compared(space, opened.model, entries, truth), independent(entries), notes)
     result = replace(summary.evaluation, metric=METRICS[space.settings.task], model=opened.name)
     for trained in space.store.rounds.all():
         if opened.stored and space.model_file(trained.id) == opened.stored.path:
-            space.store.rounds.set_score(trained.id, split, space.store.labels.signature(split), asdict(result))
+            space.store.rounds.set_score(trained.id, split, signature, asdict(result))
     return replace(result, images_per_second=_speed(space, opened.model, entries)) if timed else result
 
 
@@ -96,8 +96,8 @@ def outcomes(space: Workspace, opened: Opened, split: str, notes: list[str]) -> 
 def _held_out(
     space: Workspace, opened: Opened, split: str, notes: list[str]
 ) -> tuple[list[Entry], dict[int, ImageLabels]]:
-    entries = space.present(space.store.images.all(split=split, state="labelled"), notes)
-    truth, seen = space.store.labels.current(split), opened.stored.seen if opened.stored else set()
+    entries, truth = space.store.labelled(split)
+    entries, seen = space.present(entries, notes), opened.stored.seen if opened.stored else set()
     unseen = [entry for entry in entries if entry.image.digest not in seen]
     if not any(truth[entry.id].targets for entry in unseen):
         raise InputError(

@@ -15,7 +15,7 @@ from fieldpick.workflows.writing import write_set
 
 def export(space: Workspace, dest: str | Path, to: str, copy_images: bool) -> Written:
     format, store = choose("format", to, FORMATS), space.store
-    entries, labels, classes = store.images.all(state="labelled"), store.labels.current(), store.labels.classes()
+    (entries, labels), classes = store.labelled(), store.labels.classes()
     if not entries:
         raise InputError(
             "No image is labelled yet, so there is nothing to export. Run `fieldpick status` for the next step."

@@ -18,7 +18,7 @@ from fieldpick.options import Uncertainty
 from fieldpick.picking import Evidence, Pick, Strategy, chance
 from fieldpick.picking.registry import SIMULATED, STRATEGIES
 from fieldpick.results import Batch
-from fieldpick.store.batches import Item
+from fieldpick.store.batches import PAGE, Item
 from fieldpick.store.images import Entry
 from fieldpick.workflows import sending, splits
 from fieldpick.workflows.examples import Example, ranked
@@ -99,12 +99,12 @@ def pick(space: Workspace, request: Request, brought: "Opened | None" = None) ->
         return Batch(None, [], notes)
     if len(items) < request.count:
         notes.append(f"Only {len(items):,} images were left to pick.")
-    if waiting := sum(one.waiting for one in batches):
+    if waiting := sum(one.waiting for one in batches if one.format != PAGE):
         notes.append(
             f"{waiting:,} images of earlier batches are still out. Label them any time, or run `fieldpick cancel`."
         )
-    record(space, request, _prelabelled(space, items, guide, request.to))
-    return sending.send(space, space.store.batches.all()[-1], notes)
+    exact = Holds.CLASS_MAPS in FORMATS[request.to].holds
+    return sending.send(space, record(space, request, prelabelled(space, items, guide, exact)), notes)
 
 
 def select(
@@ -112,7 +112,7 @@ def select(
 ) -> tuple[list[Item], "Opened | None"]:
     """The images of the next batch, still blank, and the model that had a say."""
     store, count, split, batches = space.store, request.count, request.split, space.store.batches.all()
-    guide = None if split in splits.HELD_OUT else _guide(space, request, brought, notes)
+    guide = None if split in splits.HELD_OUT else guide_for(space, request, brought, notes)
     look = bool(guide or store.rounds.last()) or request.rule.needs in ("candidates", "embeddings")
     splits.settle_for_picking(space, notes, look=look)
     rng, entries = np.random.default_rng([request.seed, len(batches)]), store.images.all()
@@ -129,16 +129,13 @@ def select(
     for one in _unalike(lambda asked: chance.pick(Evidence(len(held)), asked, rng), held, held_count, done):
         entry = held[one.image]
         reason = f"drawn at random for {entry.split}; no pre-labels, so that the score stays unbiased"
-        items.append(Item(entry.id, entry.image.name, 0.0, reason, _blank(space, entry)))
+        items.append(Item(entry.id, entry.image.name, 0.0, reason, blank(space, entry)))
     return items, guide
 
 
 def record(space: Workspace, request: Request, items: Sequence[Item]) -> int:
     """Put a batch in the store, and return its number."""
-    batches = space.store.batches.all()
-    id, namer = batches[-1].id + 1 if batches else 1, Namer()
-    while space.batch_folder(id).exists():  # from before the store was restored from a backup
-        id += 1
+    namer = Namer()
     items = [
         replace(
             item,
@@ -148,11 +145,19 @@ def record(space: Workspace, request: Request, items: Sequence[Item]) -> int:
         )
         for item, labeller in zip(items, cycle(request.labellers or [""]))
     ]
-    space.store.batches.create(id, "like" if request.like else request.strategy, request.to, request.url, items)
+    return create(space, "like" if request.like else request.strategy, request.to, request.url, items)
+
+
+def create(space: Workspace, strategy: str, format: str, url: str | None, items: Sequence[Item]) -> int:
+    with space.store.atomic():
+        id = space.store.batches.next_id()
+        while space.batch_folder(id).exists():  # from before the store was restored from a backup
+            id += 1
+        space.store.batches.create(id, strategy, format, url, items)
     return id
 
 
-def _guide(space: Workspace, request: Request, brought: "Opened | None", notes: list[str]) -> "Opened | None":
+def guide_for(space: Workspace, request: Request, brought: "Opened | None", notes: list[str]) -> "Opened | None":
     needs = request.rule.needs
     if not (brought or space.store.rounds.last() or (needs != "nothing" and space.store.labels.predicted())):
         return None
@@ -162,7 +167,7 @@ def _guide(space: Workspace, request: Request, brought: "Opened | None", notes: 
     return guide(space, needs, notes, request.model, brought, request.insist)
 
 
-def _blank(space: Workspace, entry: Entry) -> ImageLabels:
+def blank(space: Workspace, entry: Entry) -> ImageLabels:
     return ImageLabels(entry.image.width, entry.image.height, class_map=space.settings.task == "semantic")
 
 
@@ -203,25 +208,27 @@ def _from_pool(
         picks = _unalike(lambda asked: rule.pick(evidence, asked, rng), pool, count, done)
     entries = [pool[one.image] for one in picks]
     return [
-        Item(entry.id, entry.image.name, one.score, one.reason, _blank(space, entry))
+        Item(entry.id, entry.image.name, one.score, one.reason, blank(space, entry))
         for one, entry in zip(picks, entries, strict=True)
     ]
 
 
-def _prelabelled(space: Workspace, items: Sequence[Item], guide: "Opened | None", tool: str) -> list[Item]:
-    """Held-out images stay blank."""
+def prelabelled(
+    space: Workspace, items: Sequence[Item], guide: "Opened | None", class_maps: bool, least: float = CONFIDENT
+) -> list[Item]:
+    """With the objects whose certainty is at `least` that. Held-out images stay blank."""
     store, sent = space.store, dict[int, ImageLabels]()
     pool = {entry.id: entry.image for entry in store.images.all(split="pool", ids=(one.image_id for one in items))}
     ids = [item.image_id for item in items if item.image_id in pool]
     if guide:
         from fieldpick.workflows.guessing import predictions
 
-        exact = space.settings.task == "semantic" and Holds.CLASS_MAPS in FORMATS[tool].holds
-        guesses = predictions(space, guide.model, [pool[id] for id in ids], CONFIDENT, polygons=not exact)
+        exact = space.settings.task == "semantic" and class_maps
+        guesses = predictions(space, guide.model, [pool[id] for id in ids], least, polygons=not exact)
         sent = dict(zip(ids, space.progress.track(guesses, "Pre-labelling", len(ids)), strict=True))
     added = {} if space.lent or store.fact(BROUGHT) else store.labels.predicted(store.fact(BEATEN) or 0)
     for id in ids:
         if imported := id in added and store.labels.prediction(id):
-            sure = tuple(one for one in imported.objects if one.score is None or one.score >= CONFIDENT)
+            sure = tuple(one for one in imported.objects if one.score is None or one.score >= least)
             sent[id] = replace(imported, objects=sure)
     return [replace(item, sent=sent.get(item.image_id, item.sent)) for item in items]

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from fieldpick.errors import InputError
 from fieldpick.options import Recipe
-from fieldpick.results import Batch
+from fieldpick.results import Batch, Evaluation, PixelEvaluation
 from fieldpick.workflows.advice import landmarks
 from fieldpick.workflows.collecting import collect
 from fieldpick.workflows.picking import Request, adopt, pick
@@ -22,7 +22,7 @@ def one_round(
     accept_unchanged: bool,
     new_classes: Sequence[str],
 ) -> Batch:
-    store, training, evaluation, notes = space.store, None, None, list[str]()
+    store, training, notes = space.store, None, list[str]()
     kind, classes, rename = None, store.labels.classes(), request.rename
     # What does not fit is refused before anything is collected.
     if request.model is not None or recipe.given:
@@ -43,22 +43,32 @@ def one_round(
 
     # Imported here, so that a first batch drawn at random needs neither torch nor weights.
     started = time.monotonic()
-    from fieldpick.workflows.evaluating import evaluate
-    from fieldpick.workflows.opening import open_model
     from fieldpick.workflows.training import Course, train
 
     last = store.rounds.last()
     another = last and (recipe.given or kind not in (None, last.model))
     if store.has_new_labels() or (another and store.labels.has_objects("pool")):
         training = train(space, Course(kind, minutes, request.seed, recipe), started)
-    if store.labels.has_objects("val"):
-        try:
-            evaluation = evaluate(space, "val", open_model(space))
-            for one in landmarks(store):  # the forecast needs a few rounds on the same val labels
-                if not store.rounds.score(one.id, "val", store.labels.signature("val")):
-                    with suppress(InputError):
-                        evaluate(space, "val", open_model(space, space.model_file(one.id)))
-        except InputError as error:  # the batch does not depend on it
-            notes.append(str(error))
+    evaluation = validated(space, notes)
     batch = pick(space, request, brought)
     return replace(batch, collected=collected, training=training, evaluation=evaluation, notes=notes + batch.notes)
+
+
+def validated(space: Workspace, notes: list[str]) -> Evaluation | PixelEvaluation | None:
+    """The latest model's score on val, if it can have one. Nothing that follows depends on it."""
+    from fieldpick.workflows.evaluating import evaluate
+    from fieldpick.workflows.opening import open_model
+
+    store = space.store
+    if not store.labels.has_objects("val"):
+        return None
+    try:
+        evaluation = evaluate(space, "val", open_model(space))
+    except InputError as error:
+        notes.append(str(error))
+        return None
+    for one in landmarks(store):  # the forecast needs a few rounds on the same val labels
+        if not store.rounds.score(one.id, "val", store.labels.signature("val")):
+            with suppress(InputError):
+                evaluate(space, "val", open_model(space, space.model_file(one.id)))
+    return evaluation

@@ -61,11 +61,12 @@ def as_sent(labels: ImageLabels, format: Format, *, whole: bool = False) -> Imag
 def resumed(space: Workspace) -> Batch | None:
     """The batch that a stopped command left half sent, now whole."""
     stopped = next((one for one in space.store.batches.all() if not one.written and one.waiting), None)
-    return send(space, stopped, ["This batch was picked by a command that was stopped."]) if stopped else None
+    return send(space, stopped.id, ["This batch was picked by a command that was stopped."]) if stopped else None
 
 
-def send(space: Workspace, batch: Sending, notes: list[str]) -> Batch:
+def send(space: Workspace, id: int, notes: list[str]) -> Batch:
     """The store has the batch first and each step can be repeated, so a kill loses and doubles nothing."""
+    batch = next(one for one in space.store.batches.all() if one.id == id)
     folder, format, classes = space.batch_folder(batch.id), FORMATS[batch.format], space.store.labels.classes()
     every, shares = space.store.batches.items(batch.id), defaultdict(list)
     entries = {entry.id: entry for entry in space.store.images.all(ids=(item.image_id for item in every))}

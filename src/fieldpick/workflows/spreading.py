@@ -113,9 +113,11 @@ class Kit:
         parcel = Parcel.of(*(encoder.folder / name for name in FILES))
         return cls(parcel, precision, budget, weights, None if weights else source, outside)
 
+    def encoder_folder(self) -> Path:
+        return self.encoder.unpacked() if isinstance(self.encoder, Parcel) else self.encoder
+
     def reader(self) -> FeatureReader:
-        folder = self.encoder.unpacked() if isinstance(self.encoder, Parcel) else self.encoder
-        encoder = Encoder(str(folder), choose_hardware(precision=self.precision))
+        encoder = Encoder(str(self.encoder_folder()), choose_hardware(precision=self.precision))
         return FeatureReader(encoder, self.cache or node_folder() / "cache", self.budget, SILENT)
 
     def model(self, hardware: Hardware) -> object:

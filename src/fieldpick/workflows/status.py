@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from fieldpick.results import Status
+from fieldpick.store.batches import PAGE
 from fieldpick.store.images import STATES
 from fieldpick.workflows.advice import forecast
 from fieldpick.workflows.workspace import BROUGHT, Workspace
@@ -14,7 +15,8 @@ def status(space: Workspace) -> Status:
     for (split, state), count in store.images.counts().items():
         splits.setdefault(split, dict.fromkeys(STATES, 0))[state] = count
     images = {state: sum(counts[state] for counts in splits.values()) for state in STATES}
-    batches = {str(space.batch_folder(one.id)): one.waiting for one in store.batches.all() if one.waiting}
+    waiting = [one for one in store.batches.all() if one.waiting]
+    batches = {str(space.batch_folder(one.id)): one.waiting for one in waiting if one.format != PAGE}
     last = store.rounds.last()
     score = (last and store.rounds.score(last.id, "val")) or {}
     untrained, outlook = store.has_new_labels(), forecast(store)
@@ -24,6 +26,8 @@ def status(space: Workspace) -> Status:
         step = "collect", f"First check the audited images in batches/{Path(next(iter(batches))).name}."
     elif batches:
         step = "next 20", f"First label the images in batches/{Path(next(iter(batches))).name}."
+    elif store.drafts.authors() or (waiting and not (outlook and outlook.stop)):
+        step = "label", "Images are waiting on the labelling page."
     elif outlook and outlook.stop and not untrained:
         step = "predict PATH --out DEST", "The model has about all that labels can give it."
     elif splits.get("pool", {}).get("unlabelled"):

@@ -46,12 +46,9 @@ def train(space: Workspace, course: Course, started: float) -> Training:
     splits.settle_for_training(space, notes)
     encoding = time.monotonic() - looking
     _require_objects(space)
-    labels = store.labels.current("pool")
-    examples = [
-        (entry.image, labels[entry.id])
-        for entry in space.present(store.images.all(split="pool", state="labelled"), notes)
-    ]
-    job = {"lesson": store.labels.signature("pool"), "kind": name, "minutes": course.minutes, "seed": seed}
+    signature, (entries, labels) = store.labels.signature("pool"), store.labelled("pool")
+    examples = [(entry.image, labels[entry.id]) for entry in space.present(entries, notes)]
+    job = {"lesson": signature, "kind": name, "minutes": course.minutes, "seed": seed}
     job |= course.recipe.given | ({"start_from": str(lent.path)} if lent else {})
     unfinished = space.root / "models" / "unfinished.safetensors"
     learnt = [image.digest for image, _ in examples]

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fieldpick.errors import InputError
+from fieldpick.errors import BusyError, InputError
 from fieldpick.files import PROJECT_FILE
 from fieldpick.progress import Progress
 from fieldpick.settings import Settings
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 # Facts in the store.
 BROUGHT = "brought model"  # the `source` and `rename` of the user's model, while it picks
 BEATEN = "beaten predictions"  # the id of the last added prediction that the project's model has outdone
+UNASKED = "unasked"  # `label` made the project, and its page has yet to ask for the task
 WANTED = "wanted model"  # the `kind` and `recipe` that `next` was given before there was a label to learn from
 
 
@@ -35,10 +36,14 @@ class Workspace:
         self.crew: Crew | None = None
         self.lent: tuple[object, Mapping[str, str]] | None = None  # a Python object in its place, and its --map
 
+    def source(self, weights: str) -> str:
+        """A folder, which may be given from the project's, or else a name on the hub."""
+        folder = self.root / Path(weights).expanduser()
+        return str(folder) if folder.is_dir() else weights
+
     @property
     def encoder_source(self) -> str:
-        folder = self.root / Path(self.settings.encoder).expanduser()
-        return str(folder) if folder.is_dir() else self.settings.encoder
+        return self.source(self.settings.encoder)
 
     @cached_property
     def reader(self) -> "FeatureReader":
@@ -64,7 +69,7 @@ class Workspace:
         try:
             held = self._lock.acquire(timeout=0)
         except Timeout as error:
-            raise InputError(f"{self.root}: another fieldpick command is at work here. Wait for it to end.") from error
+            raise BusyError(f"{self.root}: another fieldpick command is at work here. Wait for it to end.") from error
         with held:
             yield
 

@@ -1,7 +1,5 @@
 """A detector of the transformers library, from the Hugging Face hub or a folder."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +10,7 @@ from safetensors import SafetensorError
 
 from fieldpick.errors import InputError
 from fieldpick.hardware import Hardware
-from fieldpick.hub import locate
+from fieldpick.hub import locate, quiet_loading
 from fieldpick.models.outside.contract import real_classes
 
 _FILES = ("config.json", "preprocessor_config.json", "model.safetensors")
@@ -23,15 +21,10 @@ class HubDetector:
     """It runs in fp32: bf16 moves DETR's boxes by pixels, and changes which of them are confident."""
 
     def __init__(self, source: str, hardware: Hardware) -> None:
+        import transformers
+
         try:
-            import transformers
-        except ImportError as error:
-            raise InputError(
-                f'{source}: a hub model, which needs the extra `hub`. Run `pip install ".[hub]"` in a clone, '
-                "or `pip install transformers`."
-            ) from error
-        try:
-            with _quiet(transformers.logging):
+            with quiet_loading():
                 network, self._processor = _load(transformers, source)
         except (OSError, RuntimeError, SafetensorError, ValueError) as error:
             raise _unusable(source, f"transformers cannot load it ({' '.join(str(error).split())[:160]})") from error
@@ -74,20 +67,6 @@ def _load(transformers: Any, source: str) -> tuple[Any, Any]:
 
 def _locate(source: str, names: tuple[str, ...]) -> Path:
     return locate(source, names, f"Check the name and connect once, or name a folder with {', '.join(_FILES)}.")
-
-
-@contextmanager
-def _quiet(logging: Any) -> Iterator[None]:
-    """The API prints nothing, and leaves the caller's settings as they were."""
-    level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(level)
-        if bars:
-            logging.enable_progress_bar()
 
 
 def _unusable(source: str, cause: str) -> InputError:

@@ -33,7 +33,7 @@ def finish(space: Workspace, field: Field, work: Sequence[tuple[Run, list[int]]]
 
 
 def _played(kit: Kit, field: Field, parcels: Sequence[tuple[Run, list[int], Files]]) -> Iterator[tuple[Path, Files]]:
-    settings = replace(field.settings, encoder=str(kit.encoder.unpacked()), precision=kit.precision, device="auto")
+    settings = replace(field.settings, encoder=str(kit.encoder_folder()), precision=kit.precision, device="auto")
     for run, rounds, files in parcels:
         with tempfile.TemporaryDirectory() as scratch:
             _unpack(files, folder := Path(scratch))

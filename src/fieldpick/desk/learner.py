@@ -1,0 +1,113 @@
+"""What the worker does next: keep images waiting, train when there is enough to learn, and what was asked for."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from fieldpick.desk import jobs
+from fieldpick.desk.worker import Worker
+from fieldpick.errors import BusyError, FieldpickError
+from fieldpick.store import Store
+from fieldpick.workflows.workspace import UNASKED
+
+_BATCH, _LOW = 12, 8  # images for each labeller
+_FEWEST_NEW, _GROWTH = 6, 0.15  # labelled images, and their share of those before, that are worth a training
+_RETRY = 30.0  # seconds after a job that failed, or found nothing
+
+
+class Learner:
+    def __init__(self, root: Path, minutes: float | None, labellers: Callable[[], int]) -> None:
+        self.worker = Worker(root)
+        self.problem: str | None = None  # why the last job failed
+        self._root, self._minutes, self._labellers = root, minutes, labellers
+        self._asked: dict[str, tuple[Future[Any], Callable[[], Any]]] = {}
+        self._waiting: list[str] = []
+        self._not_before: dict[str, float] = {}
+        self._by_itself = self._closed = self._just_picked = False
+        self._wake, self._lock = threading.Event(), threading.Lock()
+        self._thread = threading.Thread(target=self._work, daemon=True)
+        self._thread.start()
+
+    def start(self) -> None:
+        """From now on, pick and train unasked."""
+        self._by_itself = True
+        self.nudge()
+
+    def nudge(self) -> None:
+        self._wake.set()
+
+    def ask(self, title: str, job: Callable[..., Any], *arguments: object) -> Future[Any]:
+        """Run a job after the one at hand. While one of this title is under way, that one stands for it."""
+        with self._lock:
+            if title not in self._asked or self._asked[title][0].done():
+                self._asked[title] = Future(), partial(self.worker.run, title, job, *arguments)
+                self._waiting.append(title)
+            self.nudge()
+            return self._asked[title][0]
+
+    def train(self) -> Future[None]:
+        return self.ask("Training", jobs.learn, self._minutes)
+
+    def close(self) -> None:
+        self._closed = True
+        self.nudge()
+        while self._thread.is_alive():
+            self.worker.stop()
+            self._thread.join(0.1)
+
+    def _work(self) -> None:
+        with closing(Store(self._root)) as store:
+            while not self._closed:
+                self._wake.clear()
+                if self._waiting:
+                    future, job = self._asked[self._waiting.pop(0)]
+                    try:
+                        future.set_result(job())
+                        self.problem = None
+                    except Exception as error:
+                        future.set_exception(error)
+                        self.problem = str(error)
+                elif not (self._by_itself and self._unasked(store)):
+                    self._wake.wait(1)
+        for title in self._waiting:
+            self._asked[title][0].cancel()
+
+    def _unasked(self, store: Store) -> bool:
+        """Returns whether there was anything to do."""
+        title, people = "", max(1, self._labellers())
+        try:
+            counts, queue = store.images.counts(), len(store.batches.queue())
+            left = sum(counts.get((split, "unlabelled"), 0) for split in ("pool", "val"))
+            pick = left and queue < _LOW * people and self._may("Picking")
+            train = self._may("Training") and _worth_training(store, counts, finished=not left and not queue)
+            # The queue has to last through a training, but quick labellers must not put that off for ever.
+            if self._just_picked and train:
+                pick = False
+            self._just_picked, title = bool(pick), "Picking" if pick else "Training" if train else ""
+            if pick and not self.worker.run(title, jobs.top_up, _BATCH * people):
+                self._not_before[title] = time.monotonic() + _RETRY
+            elif train and not pick:
+                self.worker.run(title, jobs.learn, self._minutes)
+            self.problem = None if title else self.problem
+        except Exception as error:  # labelling goes on, whatever became of the model
+            if not isinstance(error, FieldpickError | OSError):
+                logging.getLogger(__name__).exception("%s failed", title)
+            self.problem = str(error)
+            self._not_before[title] = time.monotonic() + (2 if isinstance(error, BusyError) else _RETRY)
+        return bool(title)
+
+    def _may(self, title: str) -> bool:
+        return time.monotonic() >= self._not_before.get(title, 0)
+
+
+def _worth_training(store: Store, counts: dict[tuple[str, str], int], finished: bool) -> bool:
+    last = store.rounds.last()
+    before = last.images if last else 0
+    grown = counts.get(("pool", "labelled"), 0) - before >= max(_FEWEST_NEW, _GROWTH * before)
+    return (grown or finished) and not store.fact(UNASKED) and store.has_new_labels()
