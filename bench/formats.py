@@ -76,7 +76,7 @@ class _Trial:
             self._run.peak_gb = max(self._run.peak_gb, result["peak_mb"] / 1000)
         return result
 
-    def __enter__(self) -> "_Trial":
+    def __enter__(self) -> _Trial:
         return self
 
     def __exit__(self, *_: object) -> None:

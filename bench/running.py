@@ -13,11 +13,9 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from fieldpick.settings import Settings
-
-T = TypeVar("T")
 
 
 class Run:
@@ -47,7 +45,7 @@ class Run:
         return {"seconds": self.seconds, "gb": self.gb}
 
 
-def apart(function: Callable[..., T], *arguments: object) -> T:
+def apart[T](function: Callable[..., T], *arguments: object) -> T:
     """In a process of its own. This one must stay small, since a command's peak memory starts at its parent's."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()

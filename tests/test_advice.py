@@ -106,7 +106,7 @@ def test_an_audit_puts_a_wrong_class_and_a_missing_object_first(tmp_path, tiny_e
         names = {0: ("red", "red"), 1: ("red",)}.get(row, ("red", "blue"))
         boxes = dotted(image, RED, BLUE)
         outlines = (((x, y), (right, y), (right, bottom), (x, bottom)) for x, y, right, bottom in boxes)
-        labelme(image, *map(shape, names, outlines))
+        labelme(image, *map(shape, names, outlines, strict=False))
     project = Project.init(tmp_path / "farm", task, encoder=tiny_encoder)
     project.add(tmp_path / "set", split="pool")
     result = cli("-C", project.path, "audit", 2, "--json")

@@ -147,7 +147,7 @@ def test_a_crew_picks_and_predicts_as_one_process_does(trained, tmp_path, monkey
         shutil.rmtree(project.path / "cache")
         with Project(project.path) as afresh:
             batch = afresh.pick(4, split="pool")
-            afresh.predict(*(one.path for one in batch.images), out=tmp_path / name, min_score=0.05)
+            afresh.predict([one.path for one in batch.images], tmp_path / name, min_score=0.05)
         return [one.name for one in batch.images], len(list((project.path / "cache" / "features").iterdir()))
 
     twin, sizes, start = Project(shutil.copytree(trained.path, tmp_path / "twin")), [], crew.Crew.start

@@ -1,9 +1,6 @@
 """Errors that a user can put right. Anything else is a bug and keeps its traceback."""
 
 from collections.abc import Mapping
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
 class FieldpickError(Exception):
@@ -26,7 +23,7 @@ class StaleError(InputError):
     """The labels were changed by someone else since they were read. Nothing was saved."""
 
 
-def choose(kind: str, name: str, options: Mapping[str, T]) -> T:
+def choose[T](kind: str, name: str, options: Mapping[str, T]) -> T:
     """Look a name up in a registry."""
     if name not in options:
         raise InputError(f"There is no {kind} {name!r}. Choose from: {', '.join(options)}.")

@@ -4,16 +4,11 @@ import ctypes
 import platform
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 import torch
 
 from fieldpick.errors import InputError
-
-Network = TypeVar("Network", bound=torch.nn.Module)
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 @dataclass(frozen=True)
@@ -24,7 +19,7 @@ class Hardware:
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)
 
-    def placed(self, network: Network) -> Network:
+    def placed[Network: torch.nn.Module](self, network: Network) -> Network:
         """On the device, ready to predict."""
         return network.to(self.device).to(memory_format=torch.channels_last).eval()
 
@@ -43,7 +38,9 @@ class Batching:
     def count(self, cells_each: int) -> int:
         return max(1, self.cells // cells_each)
 
-    def map(self, function: Callable[[Sequence[T]], Iterable[R]], items: Sequence[T], cells_each: int) -> Iterator[R]:
+    def map[T, R](
+        self, function: Callable[[Sequence[T]], Iterable[R]], items: Sequence[T], cells_each: int
+    ) -> Iterator[R]:
         while batch := items[: self.count(cells_each)]:
             try:
                 results = list(function(batch))

@@ -2,9 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
 class Progress:
@@ -18,7 +15,7 @@ class Progress:
     def say(self, message: str) -> None:
         """Something worth knowing before the work ends."""
 
-    def track(self, items: Iterable[T], title: str, total: int) -> Iterator[T]:
+    def track[T](self, items: Iterable[T], title: str, total: int) -> Iterator[T]:
         with self.task(title, total) as reach:
             for done, item in enumerate(items, 1):
                 yield item

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-Interval = tuple[float, float]
+type Interval = tuple[float, float]
 METRICS = {"instance": "mask AP", "boxes": "box AP", "semantic": "mIoU"}  # by task
 
 
@@ -202,7 +202,7 @@ class Status:
     leaks: list[str]  # in a split that the user brought
     miou: float | None = None  # in place of `ap`, for semantic
     brought: str | None = None  # the user's model, while it picks and pre-labels
-    forecast: "Forecast | None" = None  # once the latest model has a score on val
+    forecast: Forecast | None = None  # once the latest model has a score on val
 
 
 @dataclass(frozen=True)

@@ -94,7 +94,7 @@ def statuses(paths: Iterable[Path]) -> dict[Path, Status]:
             continue
         try:
             status = path.stat()
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             continue
         found[path] = Status(status.st_size, status.st_mtime_ns)
     for folder, wanted in folders.items():

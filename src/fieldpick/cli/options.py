@@ -10,7 +10,7 @@ from click import argument, option
 
 from fieldpick.options import Recipe, Uncertainty
 
-Command = Callable[..., None]
+type Command = Callable[..., None]
 FORMATS = (
     "coco, labelme, x-anylabeling, cvat, labelme-xml, label-studio, via, via-csv, supervisely, darwin, voc, "
     "voc-from-0, "

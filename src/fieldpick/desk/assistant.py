@@ -51,7 +51,7 @@ class Assistant:
             if self._thread.ident is None:
                 self._thread.start()
 
-    def sam(self) -> "Sam":
+    def sam(self) -> Sam:
         self.start()
         self._loaded.wait()
         if self._sam is None:

@@ -10,7 +10,7 @@ from fieldpick.errors import InputError
 from fieldpick.images import ImageRef
 from fieldpick.images.decode import decode
 
-Edges = tuple[int, int, int, int]  # left, top, right, bottom
+type Edges = tuple[int, int, int, int]  # left, top, right, bottom
 LARGEST_SIDE = 4096
 _decoded = lru_cache(4)(decode)
 

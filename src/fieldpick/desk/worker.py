@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, wait
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import loky
 import psutil
@@ -18,7 +18,6 @@ from fieldpick.errors import InputError
 from fieldpick.progress import Progress
 from fieldpick.workflows.workspace import Workspace
 
-R = TypeVar("R")
 _REPORT_EVERY = 0.25
 
 
@@ -28,7 +27,7 @@ class Worker:
         self._root = root
         self._executor: Any = None
 
-    def run(self, title: str, job: Callable[..., R], *arguments: object) -> R:
+    def run[R](self, title: str, job: Callable[..., R], *arguments: object) -> R:
         """`job` gets a workspace and the `arguments`."""
         if self._executor is None:
             self._reports, sender = loky.backend.get_context().Pipe(duplex=False)
@@ -82,7 +81,7 @@ def _settle_in(parent: int, pipe: Any) -> None:
     threading.Thread(target=follow, daemon=True).start()
 
 
-def _run(root: Path, job: Callable[..., R], *arguments: object) -> R:
+def _run[R](root: Path, job: Callable[..., R], *arguments: object) -> R:
     space = Workspace(root, _Reporter())
     with closing(space.store):
         return job(space, *arguments)

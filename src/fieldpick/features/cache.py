@@ -12,7 +12,7 @@ from safetensors.numpy import load, save
 
 from fieldpick.files import write_whole
 
-Arrays = dict[str, np.ndarray]
+type Arrays = dict[str, np.ndarray]
 # The share of the budget that is written before what other processes wrote is counted too. Each core may have one.
 _RECOUNT = min(0.02, 0.1 / (os.cpu_count() or 1))
 
@@ -40,7 +40,7 @@ class Cache:
         try:
             arrays = load((self.folder / key).read_bytes())
             os.utime(self.folder / key)
-        except (OSError, SafetensorError):
+        except OSError, SafetensorError:
             self.drop(key)
             return None
         self._sizes.move_to_end(key)

@@ -7,7 +7,6 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from itertools import groupby
 from pathlib import Path
-from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -21,8 +20,7 @@ from fieldpick.images.decode import decode
 from fieldpick.images.views import CELL, Features, View, render
 from fieldpick.progress import Progress
 
-T = TypeVar("T")
-Compute = Callable[[list[View]], Generator[Arrays, None, None]]
+type Compute = Callable[[list[View]], Generator[Arrays]]
 _LAYOUT = 1  # raise when rendering or the stored arrays change
 _EMBEDDING_SHARE = 0.1  # of the budget
 _RECENT_CELLS = 100_000  # in memory: a job reads a view again soon, and the cache may have had no room for it
@@ -129,7 +127,7 @@ class FeatureReader:
             pass
         return time.monotonic() - started
 
-    def announced(self, views: Sequence[View], title: str, results: Iterable[T]) -> Generator[T, None, None]:
+    def announced[T](self, views: Sequence[View], title: str, results: Iterable[T]) -> Generator[T]:
         """A result for each view, with progress and an early word on how long their encoding will take."""
         started, done, missing = 0.0, 0, [not self.has(view) for view in views]
         stream, total = self.progress.track(results, title, len(views)) if views else (), sum(missing)
@@ -153,7 +151,7 @@ class FeatureReader:
         if self._recent.pop(view, None):
             self._recent_cells -= view.rows * view.columns
 
-    def _compute(self, views: Iterable[View]) -> Generator[Arrays, None, None]:
+    def _compute(self, views: Iterable[View]) -> Generator[Arrays]:
         by_image, batching = (
             [list(group) for _, group in groupby(views, lambda view: view.image)],
             self.encoder.batching,

@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from fieldpick.hardware import Hardware
 
-Affine = tuple[Tensor, Tensor]  # weight and bias
+type Affine = tuple[Tensor, Tensor]  # weight and bias
 _MEAN, _SPREAD = (123.7, 116.3, 103.5), (58.4, 57.1, 57.4)
 _SCORES_IN_CACHE = 2_200_000
 

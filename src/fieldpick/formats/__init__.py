@@ -74,7 +74,7 @@ class Holds(Flag):
     CLASS_MAPS = auto()
 
 
-Files = Iterator[tuple[str, str | bytes]]  # each file's name and content
+type Files = Iterator[tuple[str, str | bytes]]  # each file's name and content
 
 
 @dataclass(frozen=True)

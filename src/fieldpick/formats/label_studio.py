@@ -26,7 +26,7 @@ _CONTROLS = {"polygon": "PolygonLabels", "rectangle": "RectangleLabels", "brush"
 _UPLOAD_PREFIX = re.compile(r"(?<![^/])[0-9a-f]{8}-(?=[^/]+$)")
 _LOCAL_FILES = "/data/local-files/?d="
 
-Result = dict[str, Any]
+type Result = dict[str, Any]
 
 
 def _tasks(content: Any) -> list[Any]:

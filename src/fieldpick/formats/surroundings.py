@@ -17,7 +17,7 @@ _MOST_BYTES = 10**6
 _COMMENT = re.compile("#(?![0-9a-f]{6}(:|$))")  # but a class may be named after its colour
 _COLOUR_LINE = re.compile(r"(.+?):\s*(\d+)\s*,\s*(\d+)\s*,\s*(\d+)\s*(:.*)?")
 
-Colour = tuple[int, ...]
+type Colour = tuple[int, ...]
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ _COLUMNS = [
     "region_attributes",
 ]
 
-Entry = dict[str, Any]
+type Entry = dict[str, Any]
 
 
 def recognises(_path: Path, content: Any, _around: Surroundings) -> bool:

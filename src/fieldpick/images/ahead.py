@@ -4,14 +4,11 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
-T = TypeVar("T")
-R = TypeVar("R")
 THREADS = min(os.cpu_count() or 1, 16)
 
 
-def ahead(function: Callable[[T], R], items: Iterable[T], lead: int = min(THREADS, 8)) -> Iterator[R]:
+def ahead[T, R](function: Callable[[T], R], items: Iterable[T], lead: int = min(THREADS, 8)) -> Iterator[R]:
     """`map` on threads that stay only `lead` items in front, so memory does not grow with the job."""
     pending: deque[Future[R]] = deque()
     with ThreadPoolExecutor(min(THREADS, lead)) as pool:

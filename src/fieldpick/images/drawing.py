@@ -15,7 +15,7 @@ from fieldpick.images.views import warp
 from fieldpick.labels import Annotation
 from fieldpick.labels.raster import rasterise
 
-Colour = tuple[int, int, int]
+type Colour = tuple[int, int, int]
 _SHIFT = 4  # bits of a pixel that OpenCV draws to
 
 

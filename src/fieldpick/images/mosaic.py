@@ -36,7 +36,7 @@ def is_mosaic(path: Path, sampling: Sampling) -> bool:
         bands, unsigned = tags.get(_SAMPLES, 1), set(np.ravel(tags.get(_FORMAT, 1))) == {1}
         plain = max(tags[_WIDTH], tags[_HEIGHT]) <= 1.5 * WINDOW and bands in (1, 3) and unsigned
         return bands > 4 or (any(tag in tags for tag in _GEO_TAGS) and not plain)
-    except (OSError, SyntaxError, KeyError, IndexError, ValueError):
+    except OSError, SyntaxError, KeyError, IndexError, ValueError:
         return False  # reading it as a photo says what is wrong
 
 

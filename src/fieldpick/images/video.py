@@ -22,7 +22,7 @@ _MOST_OPEN = 8
 class _Playhead(NamedTuple):
     path: Path
     seconds: float
-    player: Generator[np.ndarray, Frame, None]
+    player: Generator[np.ndarray, Frame]
 
 
 _lock, _idle, _keepers = RLock(), list[_Playhead](), list[object]()
@@ -83,7 +83,7 @@ def _close_spare() -> None:
         _idle.pop(0).player.close()
 
 
-def _player(path: Path, wanted: Frame) -> Generator[np.ndarray, Frame, None]:
+def _player(path: Path, wanted: Frame) -> Generator[np.ndarray, Frame]:
     """The frame, and then each later one that is sent."""
     with _opened(path) as (container, stream):
         for back in (0, 2, 30, None):  # some containers land after the frame that was asked for

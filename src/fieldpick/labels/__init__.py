@@ -6,15 +6,14 @@ Geometry stays as it was drawn; `labels.raster` turns it into pixels on demand.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Self, TypeVar, dataclass_transform
+from typing import Any, Self, dataclass_transform
 
-T = TypeVar("T")
-Attributes = Mapping[str, Any]  # what a labeller said beside the shape; True where a name alone is the mark
+type Attributes = Mapping[str, Any]  # what a labeller said beside the shape; True where a name alone is the mark
 NONE: Attributes = {}  # readers of large sets share it among objects
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
-def value(cls: type[T]) -> type[T]:
+def value[T](cls: type[T]) -> type[T]:
     """Frozen for the type checker alone: freezing at run time slows the reading of large sets."""
     return dataclass(slots=True, unsafe_hash=True)(cls)
 

@@ -11,7 +11,7 @@ from fieldpick.labels import Annotation, Box, ImageLabels, Polygon, Shape, bound
 from fieldpick.labels.outline import outline
 from fieldpick.labels.raster import Cutout, rasterise, to_bitmap
 
-Path = Sequence[tuple[float, float]]
+type Path = Sequence[tuple[float, float]]
 _SHIFT = 4  # bits of a pixel that OpenCV draws to
 _FAITHFUL = 0.95  # the IoU from which a light polygon stands for a mask
 

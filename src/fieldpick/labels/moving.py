@@ -11,7 +11,7 @@ import numpy as np
 from fieldpick.labels import Annotation, Bitmap, Box, ImageLabels, Polygon, Shape, bounds, points
 from fieldpick.labels.raster import Cutout, bitmap_pixels, rasterise, ring, to_bitmap
 
-Coordinates = tuple[float, ...]
+type Coordinates = tuple[float, ...]
 
 
 def turned_upright(labels: ImageLabels, orientation: int) -> ImageLabels:

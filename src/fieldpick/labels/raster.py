@@ -9,7 +9,7 @@ from pycocotools import mask as coco_mask
 from fieldpick.errors import InputError
 from fieldpick.labels import MAX_PIXELS, Bitmap, Box, Polygon, Shape, bounds
 
-Rle = dict[str, Any]  # {"size": [height, width], "counts": bytes}, as pycocotools takes it
+type Rle = dict[str, Any]  # {"size": [height, width], "counts": bytes}, as pycocotools takes it
 
 
 class Cutout(NamedTuple):

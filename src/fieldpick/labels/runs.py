@@ -8,7 +8,7 @@ from pycocotools import mask as coco_mask
 from fieldpick.labels import MAX_PIXELS, Bitmap
 from fieldpick.labels.raster import Cutout, bitmap_pixels, run_lengths, to_bitmap
 
-Runs = Sequence[int] | np.ndarray
+type Runs = Sequence[int] | np.ndarray
 
 
 def unpack_runs(counts: str) -> np.ndarray:

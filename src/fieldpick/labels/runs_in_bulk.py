@@ -65,7 +65,9 @@ def from_strings(strings: Sequence[str], sizes: Sequence[Any]) -> list[Bitmap | 
     start = column * np.repeat(down, pairs) + row - np.repeat(left * down + top, pairs)
     counts = _packed(start, start + on, first, across * down)
     places = (one.tolist() for one in (left, top, across, down))
-    for number, fits, bitmap in zip(rows.tolist(), sound.tolist(), map(Bitmap, *places, counts), strict=True):
+    for number, fits, bitmap in zip(
+        rows.tolist(), sound.tolist(), map(Bitmap, *places, counts, strict=True), strict=True
+    ):
         found[number] = bitmap if fits else None
     return found
 

@@ -1,18 +1,17 @@
 """95% intervals over the draw of images."""
 
 from collections.abc import Sequence
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from fieldpick.results import Evaluation, Interval, PixelEvaluation
 
-Scores = TypeVar("Scores", Evaluation, PixelEvaluation)
 _RESAMPLES = 200
 FEWEST_GROUPS = 4  # fewer can agree by chance, and the interval would be far too narrow
 
 
-class Summary(NamedTuple, Generic[Scores]):
+class Summary[Scores: (Evaluation, PixelEvaluation)](NamedTuple):
     evaluation: Scores
     draws: np.ndarray  # the headline score under each of the `resamplings`
     precisions: np.ndarray | None = None  # of objects: (101,) at IoU 0.5 by recall, the mean over classes

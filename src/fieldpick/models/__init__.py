@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
     from fieldpick.hardware import Hardware
 
-Example = tuple[ImageRef, ImageLabels]
+type Example = tuple[ImageRef, ImageLabels]
 
 
 class Model(Protocol):
@@ -110,7 +110,7 @@ class Rows(NamedTuple):
 
 
 class Trainable(Model, Protocol):
-    network: "nn.Module"
+    network: nn.Module
     pace: Pace
 
     @property
@@ -120,7 +120,7 @@ class Trainable(Model, Protocol):
     def describe(self) -> dict[str, Any]:
         """What, beside the network's weights, brings this model back. It is stored as JSON."""
 
-    def losses(self, lesson: Lesson, reader: Reader, rng: np.random.Generator) -> Iterator["Tensor"]:
+    def losses(self, lesson: Lesson, reader: Reader, rng: np.random.Generator) -> Iterator[Tensor]:
         """The loss on one new batch after another, without end."""
 
 
@@ -132,7 +132,7 @@ class Order:
     classes: Sequence[str]
     examples: Sequence[Example]
     depth: int  # of the encoder's features
-    hardware: "Hardware"
+    hardware: Hardware
     recipe: Recipe = field(default_factory=Recipe)
     before: Any = None  # a model of the same kind, whose weights the new one is about to inherit
 
@@ -142,7 +142,7 @@ class Kind:
     """How a model of one name comes to be."""
 
     create: Callable[[Order], Trainable]
-    restore: Callable[[dict[str, Any], "Hardware"], Trainable]  # from what `describe` gave
+    restore: Callable[[dict[str, Any], Hardware], Trainable]  # from what `describe` gave
     tasks: tuple[str, ...]
     encoded: bool = False  # whether it learns from the encoder's features
     takes: tuple[str, ...] = ()  # the fields of a recipe that mean something to it

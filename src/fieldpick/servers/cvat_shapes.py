@@ -11,7 +11,7 @@ from defusedxml.ElementTree import fromstring
 from fieldpick.formats import Record, cvat
 from fieldpick.formats.parsing import node
 
-Json = dict[str, Any]
+type Json = dict[str, Any]
 
 _CORNERS = ("xtl", "ytl", "xbr", "ybr")
 

@@ -56,12 +56,12 @@ class LabelStudio:
                 raise self._contact.gone("project", title)
             return _finished(list(_tasks(api, project["id"], "all")), title, notes)
 
-    def _project(self, api: "_Api", title: str) -> dict[str, Any] | None:
+    def _project(self, api: _Api, title: str) -> dict[str, Any] | None:
         found = api.pages("/api/projects/", "results", title=title)  # the filter matches parts of titles too
         return self._contact.only([one for one in found if one["title"] == title], "project", title)
 
     @contextmanager
-    def _session(self) -> Iterator["_Api"]:
+    def _session(self) -> Iterator[_Api]:
         timeout = httpx.Timeout(contact.SILENT_SECONDS, connect=contact.CONNECT_SECONDS)
         # A proxy from the environment only tunnels HTTPS, but would read the token in plain HTTP.
         proxies = self._contact.url.lower().startswith("https:")

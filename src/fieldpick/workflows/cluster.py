@@ -8,12 +8,10 @@ import socket
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from fieldpick.errors import FieldpickError, InputError
 
-T = TypeVar("T")
-R = TypeVar("R")
 _CHUNK = 128
 _START = "Start one with `ray start --head`, and give the address that it prints."
 
@@ -34,7 +32,7 @@ class Cluster:
             raise InputError(f"--ray {address}: no cluster answers there ({error}). {_START}") from error
         self._address = address
 
-    def map(
+    def map[T, R](
         self, job: Callable[[Sequence[T]], Iterable[R]], items: Sequence[T], *, long: bool = False, card: bool = False
     ) -> Iterator[R]:
         """What `job` gives, in the order of `items`. Ray runs a chunk again if its worker dies.

@@ -2,15 +2,13 @@
 
 import signal
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from fieldpick.images.ahead import THREADS, ahead
 
 if TYPE_CHECKING:
     from fieldpick.hardware import Hardware
 
-T = TypeVar("T")
-R = TypeVar("R")
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _CHUNK = 128
 _CARD_BYTES_EACH, _MEMORY_BYTES_EACH = 3e9, 4e9
@@ -33,7 +31,7 @@ class Crew:
         deaf = {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}  # Ctrl-C is ours to answer
         self._size, self._workers = size, loky.ProcessPoolExecutor(size, env=ONE_THREAD, timeout=60, **deaf)
 
-    def map(self, job: Callable[[Sequence[T]], Iterable[R]], items: Sequence[T]) -> Iterator[R]:
+    def map[T, R](self, job: Callable[[Sequence[T]], Iterable[R]], items: Sequence[T]) -> Iterator[R]:
         """What `job` gives, in the order of `items`."""
         size = max(1, min(_CHUNK, len(items) // self._size))
         chunks = (items[start : start + size] for start in range(0, len(items), size))
@@ -45,7 +43,7 @@ class Crew:
             self._workers.shutdown(kill_workers=True)
 
 
-def room_for(hardware: "Hardware") -> int:
+def room_for(hardware: Hardware) -> int:
     """How many workers this machine has the cores and memory for."""
     import loky
     import psutil
@@ -57,5 +55,5 @@ def room_for(hardware: "Hardware") -> int:
     return int(min(0.75 * min(loky.cpu_count(), THREADS), *memory))
 
 
-def _listed(job: Callable[[Sequence[T]], Iterable[R]], items: Sequence[T]) -> list[R]:
+def _listed[T, R](job: Callable[[Sequence[T]], Iterable[R]], items: Sequence[T]) -> list[R]:
     return list(job(items))

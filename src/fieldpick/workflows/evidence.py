@@ -81,7 +81,7 @@ def _sightings(space: Workspace, guide: Opened, views: Sequence[View]) -> Iterat
     if guide.stamp is None:
         return spread(space, sighted, views, guide)
 
-    def compute(missing: list[View]) -> Generator[dict[str, np.ndarray], None, None]:
+    def compute(missing: list[View]) -> Generator[dict[str, np.ndarray]]:
         for found in spread(space, sighted, missing, guide):
             yield {name: np.ascontiguousarray(array) for name, array in vars(found).items() if array is not None}
 

@@ -26,5 +26,5 @@ def embeddings(space: Workspace, images: Sequence[ImageRef]) -> np.ndarray:
     return np.stack(rows, out=table) if rows else table
 
 
-def _means(_model: None, views: Sequence[View], reader: "FeatureReader") -> Iterator[np.ndarray]:
+def _means(_model: None, views: Sequence[View], reader: FeatureReader) -> Iterator[np.ndarray]:
     return (features.grid.mean((0, 1)).astype(np.float16) for features in reader.read(views, colours=False))

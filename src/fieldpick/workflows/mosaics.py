@@ -41,7 +41,9 @@ class Mosaic:
         moved = [shifted(one, at.left, at.top, *self._size).objects for one, at in zip(found, places, strict=True)]
         if self._class_map:
             return ImageLabels(*self._size, tuple(one for own in moved for one in own), class_map=True)
-        return ImageLabels(*self._size, tuple(joined(list(map(Sighting, places, self._cores, moved)), *self._size)))
+        return ImageLabels(
+            *self._size, tuple(joined(list(map(Sighting, places, self._cores, moved, strict=True)), *self._size))
+        )
 
     def by_window(self, labels: ImageLabels) -> Iterator[tuple[ImageRef, ImageLabels, ImageLabels]]:
         """Each window, what shows in it, and uncut, the objects whose centre it holds."""

@@ -20,14 +20,14 @@ from fieldpick.workflows.workspace import Workspace
 if TYPE_CHECKING:
     from fieldpick.workflows.opening import Opened
 
-Truth = Mapping[ImageRef, Counter[str]]  # objects by class
+type Truth = Mapping[ImageRef, Counter[str]]  # objects by class
 
 
 def offer(
     space: Workspace,
     pool: list[Entry],
     needs: Needs,
-    guide: "Opened | None",
+    guide: Opened | None,
     settings: Uncertainty,
     truth: Truth | None,
     count: int,

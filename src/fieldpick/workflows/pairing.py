@@ -22,7 +22,7 @@ _IMAGE_ENDING = re.compile(r"[ _.-](image|img|rgb)$")
 _MOST_OBJECTS = 20_000  # on one image
 
 
-Parts = tuple[str, ...]
+type Parts = tuple[str, ...]
 
 
 @lru_cache(4096)

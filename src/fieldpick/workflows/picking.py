@@ -80,7 +80,7 @@ def check_task(name: str, strategy: Strategy, task: str) -> None:
         raise InputError(f"{name} needs objects, and this project is {task}. Choose from: {fitting}.")
 
 
-def adopt(space: Workspace, request: Request) -> "Opened | None":
+def adopt(space: Workspace, request: Request) -> Opened | None:
     """The user's model, as the request names it or as it is remembered. It is refused now if it does not fit."""
     if request.model is None and not (space.lent or space.store.fact(BROUGHT)):
         return None
@@ -89,7 +89,7 @@ def adopt(space: Workspace, request: Request) -> "Opened | None":
     return guiding.adopt(space, request.model, request.rename, request.rule.needs)
 
 
-def pick(space: Workspace, request: Request, brought: "Opened | None" = None) -> Batch:
+def pick(space: Workspace, request: Request, brought: Opened | None = None) -> Batch:
     """`brought` is what `adopt` gave. A batch with no folder means that nothing is left to pick."""
     notes, batches = list[str](), space.store.batches.all()
     if stopped := sending.resumed(space):
@@ -108,8 +108,8 @@ def pick(space: Workspace, request: Request, brought: "Opened | None" = None) ->
 
 
 def select(
-    space: Workspace, request: Request, brought: "Opened | None", notes: list[str]
-) -> tuple[list[Item], "Opened | None"]:
+    space: Workspace, request: Request, brought: Opened | None, notes: list[str]
+) -> tuple[list[Item], Opened | None]:
     """The images of the next batch, still blank, and the model that had a say."""
     store, count, split, batches = space.store, request.count, request.split, space.store.batches.all()
     guide = None if split in splits.HELD_OUT else guide_for(space, request, brought, notes)
@@ -157,7 +157,7 @@ def create(space: Workspace, strategy: str, format: str, url: str | None, items:
     return id
 
 
-def guide_for(space: Workspace, request: Request, brought: "Opened | None", notes: list[str]) -> "Opened | None":
+def guide_for(space: Workspace, request: Request, brought: Opened | None, notes: list[str]) -> Opened | None:
     needs = request.rule.needs
     if not (brought or space.store.rounds.last() or (needs != "nothing" and space.store.labels.predicted())):
         return None
@@ -194,7 +194,7 @@ def _from_pool(
     space: Workspace,
     pool: list[Entry],
     request: Request,
-    guide: "Opened | None",
+    guide: Opened | None,
     done: list[int],
     rng: np.random.Generator,
     notes: list[str],
@@ -214,7 +214,7 @@ def _from_pool(
 
 
 def prelabelled(
-    space: Workspace, items: Sequence[Item], guide: "Opened | None", class_maps: bool, least: float = CONFIDENT
+    space: Workspace, items: Sequence[Item], guide: Opened | None, class_maps: bool, least: float = CONFIDENT
 ) -> list[Item]:
     """With the objects whose certainty is at `least` that. Held-out images stay blank."""
     store, sent = space.store, dict[int, ImageLabels]()

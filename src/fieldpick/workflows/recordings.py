@@ -16,7 +16,7 @@ from fieldpick.workflows.pairing import fitted
 from fieldpick.workflows.survey import Survey
 from fieldpick.workflows.workspace import Workspace
 
-Matcher = Callable[[Sequence[str]], Sequence[str | None]]
+type Matcher = Callable[[Sequence[str]], Sequence[str | None]]
 
 
 def from_files(space: Workspace, path: Path, matched: Matcher, notes: list[str]) -> Recorded:

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from fieldpick.servers import Server
 
 
-def connect(tool: str, url: str) -> "Server":
+def connect(tool: str, url: str) -> Server:
     from fieldpick.servers.registry import SERVERS
 
     address = urlsplit(url)

@@ -17,7 +17,7 @@ from fieldpick.workflows.pairing import fitted
 from fieldpick.workflows.survey import Find
 from fieldpick.workflows.workspace import Workspace
 
-Pieces = Sequence[tuple[int, Inspection]]  # a file's images, with their ids
+type Pieces = Sequence[tuple[int, Inspection]]  # a file's images, with their ids
 
 
 class _Remark(Enum):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import accumulate, compress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 
 import torch
 
@@ -23,18 +23,16 @@ from fieldpick.workflows.workspace import Workspace
 if TYPE_CHECKING:
     from fieldpick.workflows.opening import Opened
 
-T = TypeVar("T")
-R = TypeVar("R")
-Job = Callable[[Any, Sequence[T], FeatureReader], Iterable[R]]  # from a model, one result for each item
+type Job[T, R] = Callable[[Any, Sequence[T], FeatureReader], Iterable[R]]  # from a model, one result for each item
 _CREW_FROM, _ENCODING = 6_000, 4  # views to be worth its start; one that is not cached counts as this many more
 _OPEN: dict[str, tuple[object, Any]] = {}  # on a worker: its reader and its model, with what each was made from
 
 
-def spread(
+def spread[T, R](
     space: Workspace,
     job: Job[T, R],
     items: Sequence[T],
-    guide: "Opened | None" = None,
+    guide: Opened | None = None,
     views: Callable[[T], Sequence[View]] = lambda view: [view],  # type: ignore[list-item]
 ) -> Iterator[R]:
     """The results in order. An item whose `views` are in the project's cache is quicker done here than sent."""
@@ -50,7 +48,7 @@ def spread(
     return (next(here if at_hand else there) for at_hand in near)
 
 
-def crewed(space: Workspace, views: Iterable[View], guide: "Opened | None") -> bool:
+def crewed(space: Workspace, views: Iterable[View], guide: Opened | None) -> bool:
     """Whether the work goes to the crew, which is started if that is worth it. A model from elsewhere stays here."""
     if space.crew is None or (guide and not guide.stored):
         return False
@@ -61,7 +59,7 @@ def crewed(space: Workspace, views: Iterable[View], guide: "Opened | None") -> b
     return space.crew.started
 
 
-def seeded(results: Iterator[R], views: Iterable[View], seed: int) -> Iterator[R]:
+def seeded[R](results: Iterator[R], views: Iterable[View], seed: int) -> Iterator[R]:
     """Each view's dropout depends on the view and the seed alone, wherever and in whatever order it is scored."""
     for view in views:
         torch.manual_seed(hash((int(view.image.digest[:15], 16), *map(round, view.window), seed)))
@@ -102,7 +100,7 @@ class Kit:
     evicts: bool = True
 
     @classmethod
-    def of(cls, space: Workspace, guide: "Opened | None" = None, *, here: bool = False) -> Self:
+    def of(cls, space: Workspace, guide: Opened | None = None, *, here: bool = False) -> Self:
         encoder, source = space.reader.encoder, guide and guide.source
         precision = "bf16" if encoder.hardware.dtype == torch.bfloat16 else "fp32"
         budget = int(space.settings.cache_gb * 1e9)
@@ -130,14 +128,14 @@ class Kit:
         return source and load_model(source, hardware).model
 
 
-def _on_a_worker(kit: Kit, job: Job[T, R], items: Sequence[T]) -> Iterable[R]:
+def _on_a_worker[T, R](kit: Kit, job: Job[T, R], items: Sequence[T]) -> Iterable[R]:
     reader = _kept("reader", (kit.encoder, kit.precision, kit.budget), kit.reader)
     reader.evicts = kit.evicts
     recipe = kit.weights, kit.source, kit.outside, kit.precision
     return job(_kept("model", recipe, lambda: kit.model(reader.encoder.hardware)), items, reader)
 
 
-def _kept(name: str, recipe: object, make: Callable[[], T]) -> T:
+def _kept[T](name: str, recipe: object, make: Callable[[], T]) -> T:
     if name not in _OPEN or _OPEN[name][0] != recipe:
         _OPEN[name] = recipe, make()
     return _OPEN[name][1]

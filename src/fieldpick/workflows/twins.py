@@ -6,8 +6,8 @@ import numpy as np
 
 from fieldpick.picking.coverage import chunks, kinds
 
-Alike = Callable[[np.ndarray, np.ndarray], np.ndarray]  # (len(rows), len(columns)) bool
-Trials = Iterable[tuple[np.ndarray, np.ndarray]]  # rows, and the columns among which their twins are
+type Alike = Callable[[np.ndarray, np.ndarray], np.ndarray]  # (len(rows), len(columns)) bool
+type Trials = Iterable[tuple[np.ndarray, np.ndarray]]  # rows, and the columns among which their twins are
 MOST_BITS_APART = 6
 _TWIN_COSINE = 0.88
 _MOST_LISTED = 100

@@ -46,7 +46,7 @@ class Workspace:
         return self.source(self.settings.encoder)
 
     @cached_property
-    def reader(self) -> "FeatureReader":
+    def reader(self) -> FeatureReader:
         from fieldpick.features.encoder import Encoder
         from fieldpick.features.reader import FeatureReader
         from fieldpick.hardware import choose_hardware
@@ -99,7 +99,7 @@ class Workspace:
         return [entry for entry in entries if entry.id not in gone]
 
     @cached_property
-    def _lock(self) -> "BaseFileLock":
+    def _lock(self) -> BaseFileLock:
         from filelock import FileLock
 
         return FileLock(self.root / ".lock")

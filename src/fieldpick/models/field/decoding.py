@@ -29,7 +29,7 @@ class Proposals(NamedTuple):
     chances: Tensor  # (N, classes) that such an object is of each class
     boxes: Tensor  # (N, 4) view pixels
 
-    def where(self, rows: Tensor) -> "Proposals":
+    def where(self, rows: Tensor) -> Proposals:
         return Proposals(*(field[rows] for field in self))
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -12,14 +11,12 @@ from fieldpick.hardware import Batching, Hardware
 from fieldpick.images.views import CELL, Features, Reader, Turning, View
 from fieldpick.labels.raster import Cutout
 
-R = TypeVar("R")
-
 
 def batching_for(hardware: Hardware) -> Batching:
     return Batching(6_400 if hardware.device.type == "cpu" else 25_600)
 
 
-def batched(
+def batched[R](
     function: Callable[[Sequence[tuple[View, Features]]], Iterable[R]],
     views: Sequence[View],
     reader: Reader,

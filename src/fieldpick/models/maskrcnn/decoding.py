@@ -22,7 +22,7 @@ class Found(NamedTuple):
     scores: Tensor
     class_scores: Tensor  # (N, classes); the background has the rest
 
-    def first(self, count: int) -> "Found":
+    def first(self, count: int) -> Found:
         return Found(*(field[:count] for field in self))
 
 

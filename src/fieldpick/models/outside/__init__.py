@@ -41,7 +41,7 @@ def is_outside(source: object) -> bool:
 
 def open_outside(
     source: str | Path | object,
-    hardware: "Hardware",
+    hardware: Hardware,
     task: str,
     rename: Callable[[Sequence[str]], Sequence[str | None]],
 ) -> Detector | Segmenter:
@@ -60,7 +60,7 @@ def open_outside(
     return wrapper(name, model, task, rename(classes))
 
 
-def _load(name: str, hardware: "Hardware", task: str) -> Any:
+def _load(name: str, hardware: Hardware, task: str) -> Any:
     path = Path(name).expanduser()
     if not is_outside(name):
         raise InputError(
@@ -106,6 +106,6 @@ def _pickled(path: Path) -> InputError:
 def _is_transformers_folder(folder: Path) -> bool:
     try:
         config = json.loads((folder / "config.json").read_bytes())
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return False
     return isinstance(config, dict) and "model_type" in config

@@ -13,7 +13,7 @@ from fieldpick.workflows.simulation.run import Field, Run
 from fieldpick.workflows.spreading import Kit
 from fieldpick.workflows.workspace import Workspace
 
-Files = dict[str, bytes]
+type Files = dict[str, bytes]
 
 
 def finish(space: Workspace, field: Field, work: Sequence[tuple[Run, list[int]]], title: str) -> None:

@@ -26,7 +26,7 @@ from fieldpick.workflows.simulation.plan import BASELINE, Arm, Plan
 from fieldpick.workflows.simulation.run import Field, Point, Run
 from fieldpick.workflows.workspace import Workspace
 
-Points = dict[str, list[list[Point]]]  # by arm, then repeat, then size
+type Points = dict[str, list[list[Point]]]  # by arm, then repeat, then size
 _MOST_JOBS = 8  # by default: each holds about a gigabyte
 _STEPS = {"field": 300, "lite": 600}  # of a round; a whole network takes more
 _WHOLE_NETWORK_STEPS = 1_000
