@@ -59,7 +59,9 @@ def bare(folder, task="instance", count=6):
 
 
 def started(page):
-    page.click("#random")
+    expect(page.locator("#random:visible, #picture img")).to_be_visible()
+    if page.is_visible("#random"):
+        page.click("#random")
     expect(page.locator("#problem")).to_contain_text("Click to mask is off")
     expect(page.locator("#name")).to_contain_text("<b>p")
     return page
@@ -238,7 +240,9 @@ def test_boxes_by_touch_on_a_tablet(tmp_path, visit):
         touch([(40, 30), (44, 33)])
         expect(page.locator("#saved")).to_have_text("Draft saved")
         assert page.evaluate("document.documentElement.scrollWidth") == 820
+        shot(page, "tablet1")
         page.tap("#accept")
+        shot(page, "tablet2")
         expect(page.locator("#tally")).to_have_text("1 image labelled")
     (box,) = only_labels(root).objects[0].parts
     assert isinstance(box, Box) and box.edges == pytest.approx((20, 15, 44, 33), abs=0.3)

@@ -1,5 +1,6 @@
 """The commands. An option has the name of the API's argument, so each command is one call and its wording."""
 
+import signal
 import sys
 from pathlib import Path
 from typing import Any
@@ -100,6 +101,7 @@ def label(call: Call, minutes: float | None, host: str, port: int | None, no_bro
         if sys.stdout.isatty() and not (no_browser or call.as_json):
             click.launch(url)
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a service manager's stop is as clean as Ctrl-C
     with Desk(project, minutes=minutes) as desk:
         serve(desk, host, port, ready)
 

@@ -39,10 +39,10 @@ class Handing:
         own = [id for id, name in authors.items() if name == labeller] + self._held.get(labeller, [])
         own = [id for id in own if id in waiting] + [id for id, name in authors.items() if name] + queue
         open_elsewhere, held = {id for ids in others for id in ids[:1]}, {id for ids in others for id in ids}
-        free = [id for id in dict.fromkeys(own) if id not in held] or [id for id in own if id not in open_elsewhere][:1]
+        free = [id for id in dict.fromkeys(own) if id not in held]
         if or_random and len(free) < 2:
             free += self._drawn(2 - len(free))
-        self._held[labeller] = free[: 1 + _AHEAD]
+        self._held[labeller] = free[: 1 + _AHEAD] or [id for id in own if id not in open_elsewhere][:1]
         return self._held[labeller]
 
     def open(self, labeller: str, id: int) -> None:

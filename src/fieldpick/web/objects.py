@@ -32,8 +32,8 @@ class Mask(Body):
 
     left: Whole
     top: Whole
-    width: Whole
-    height: Whole
+    width: Annotated[Whole, Field(ge=0)]
+    height: Annotated[Whole, Field(ge=0)]
     counts: str
 
     def bitmap(self) -> Bitmap:

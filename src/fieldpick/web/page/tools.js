@@ -155,9 +155,10 @@ export function makeTools(edits, stage) {
       hint: () => (edits.draft?.selected ? "Click the object to merge into the selected one." : "Click the first of two objects."),
       up: ({ path }) =>
         edits.run((draft) => {
-          const other = under(draft.objects, path[0]).find((object) => object !== draft.selected);
+          const hit = under(draft.objects, path[0]);
+          const other = hit.find((object) => object !== draft.selected);
           if (other && draft.selected) edits.ask("merge", () => ({ other: draft.objects.indexOf(other) }));
-          else draft.select(other);
+          else draft.select(hit[0]);
         }),
     },
     split: {
