@@ -240,9 +240,7 @@ def test_boxes_by_touch_on_a_tablet(tmp_path, visit):
         touch([(40, 30), (44, 33)])
         expect(page.locator("#saved")).to_have_text("Draft saved")
         assert page.evaluate("document.documentElement.scrollWidth") == 820
-        shot(page, "tablet1")
         page.tap("#accept")
-        shot(page, "tablet2")
         expect(page.locator("#tally")).to_have_text("1 image labelled")
     (box,) = only_labels(root).objects[0].parts
     assert isinstance(box, Box) and box.edges == pytest.approx((20, 15, 44, 33), abs=0.3)

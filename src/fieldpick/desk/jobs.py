@@ -1,6 +1,5 @@
 """The slow work behind the page. Each job runs in the learner's process, and takes that process's own workspace."""
 
-import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -36,11 +35,12 @@ def top_up(space: Workspace, count: int) -> int:
 
 def learn(space: Workspace, minutes: float | None) -> None:
     """Train, pre-label the waiting images anew, and score."""
+    from fieldpick.workflows.schedule import working_time
     from fieldpick.workflows.training import Course, train
 
     store, request = space.store, picking.Request(1)
     with space.exclusive():
-        train(space, Course(minutes=minutes), time.monotonic())
+        train(space, Course(minutes=minutes, now=working_time), working_time())
         guide = picking.guide_for(space, request, picking.adopt(space, request), [])
         entries = space.present([one for one in store.images.all(ids=store.batches.queue()) if one.split_by], [])
         items = [Item(one.id, "", 0, "", picking.blank(space, one)) for one in entries]

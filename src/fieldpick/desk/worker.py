@@ -19,6 +19,7 @@ from fieldpick.progress import Progress
 from fieldpick.workflows.workspace import Workspace
 
 _REPORT_EVERY = 0.25
+_NO_SPINNING = {"OMP_WAIT_POLICY": "passive"}  # a thread that waits for one without a core would burn its own
 
 
 class Worker:
@@ -31,7 +32,9 @@ class Worker:
         """`job` gets a workspace and the `arguments`."""
         if self._executor is None:
             self._reports, sender = loky.backend.get_context().Pipe(duplex=False)
-            self._executor = loky.ProcessPoolExecutor(1, initializer=_settle_in, initargs=(os.getpid(), sender))
+            self._executor = loky.ProcessPoolExecutor(
+                1, initializer=_settle_in, initargs=(os.getpid(), sender), env=_NO_SPINNING
+            )
         self.doing, executor = (title, 0.0), self._executor
         try:
             future = executor.submit(_run, self._root, job, *arguments)

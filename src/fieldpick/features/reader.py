@@ -117,15 +117,13 @@ class FeatureReader:
                     cache.put(key(view), arrays, evict=self.evicts)
                 yield arrays
 
-    def prepare(self, views: Sequence[View], title: str) -> float:
-        """Encode whatever is not cached yet, saying first how long that will take. Returns the seconds spent."""
-        started = time.monotonic()
+    def prepare(self, views: Sequence[View], title: str) -> None:
+        """Encode whatever is not cached yet, saying first how long that will take."""
         missing = [view for view in views if not self.has(view)]
         for view in missing:
             self._forget(view)
         for _ in self.announced(missing, title, self.read(missing, colours=False)):
             pass
-        return time.monotonic() - started
 
     def announced[T](self, views: Sequence[View], title: str, results: Iterable[T]) -> Generator[T]:
         """A result for each view, with progress and an early word on how long their encoding will take."""

@@ -23,12 +23,12 @@ class Cutout(NamedTuple):
     def edges(self) -> tuple[int, int, int, int]:
         return self.left, self.top, self.left + self.pixels.shape[1], self.top + self.pixels.shape[0]
 
-    def iou(self, other: "Cutout") -> float:
+    def iou(self, other: Cutout) -> float:
         shared = np.count_nonzero(other.within(*self.edges) & self.pixels)
         either = np.count_nonzero(self.pixels) + np.count_nonzero(other.pixels) - shared
         return int(shared) / max(1, int(either))
 
-    def trimmed(self) -> "Cutout":
+    def trimmed(self) -> Cutout:
         rows, columns = np.flatnonzero(self.pixels.any(1)), np.flatnonzero(self.pixels.any(0))
         if not len(rows):
             return Cutout(self.left, self.top, np.zeros((0, 0), bool))

@@ -1,6 +1,5 @@
 """Which views a model learns from, and how often."""
 
-import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -32,10 +31,10 @@ def plain_lesson(views: Sequence[View], labels: Mapping[ImageRef, ImageLabels], 
 
 
 def enriched(
-    lesson: Lesson, reader: Reader, seconds: float, tick: Callable[[], None], most: int | None = None
+    lesson: Lesson, reader: Reader, late: Callable[[], bool], tick: Callable[[], None], most: int | None = None
 ) -> Lesson:
-    """Add varied views to a plain lesson, `most` at most: those cached, and what `seconds` can encode."""
-    deadline, plain, needs = time.monotonic() + seconds, lesson.views, lesson.weights
+    """Add varied views to a plain lesson, `most` at most: those cached, and new ones until it is `late`."""
+    plain, needs = lesson.views, lesson.weights
     turns = [(row, variant) for variant in range(_MOST_VARIANTS) for row in range(len(plain))]
     turns.sort(key=lambda turn: (turn[1] + 1) / needs[turn[0]])
     room = reader.capacity * _CACHE_SHARE - sum(view.rows * view.columns for view in plain)
@@ -58,7 +57,7 @@ def enriched(
         view = varied(plain[row], variant, lesson.turning)
         if reader.has(view):
             chosen.append((row, view))
-        elif time.monotonic() > deadline:
+        elif late():
             misses += 1
         else:
             waiting.append((row, view))

@@ -1,7 +1,7 @@
 """`train`: one round's model, within the time or the steps given."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -34,17 +34,18 @@ class Course:
     steps: int | None = None  # in place of minutes, so that the same seed gives the same model
     plain: bool = False  # on the labelled images as they are, without turned and recoloured views
     afresh: bool = False  # without the last round's weights
+    now: Callable[[], float] = time.monotonic  # the clock that its time is counted on
 
 
 def train(space: Workspace, course: Course, started: float) -> Training:
-    """`started` is when the user began to wait, by `time.monotonic`."""
+    """`started` is when the user began to wait, by `course.now`."""
     store, notes, task, seed = space.store, list[str](), space.settings.task, course.seed
     choice = starting.checked(space, course.model, course.recipe, course.start_from)
     name, lent = choice.kind, choice.lent
     _require_objects(space)
-    kind, reader, looking = MODELS[name], space.reader, time.monotonic()
+    kind, reader, looking = MODELS[name], space.reader, course.now()
     splits.settle_for_training(space, notes)
-    encoding = time.monotonic() - looking
+    encoding = course.now() - looking
     _require_objects(space)
     signature, (entries, labels) = store.labels.signature("pool"), store.labelled("pool")
     examples = [(entry.image, labels[entry.id]) for entry in space.present(entries, notes)]
@@ -64,9 +65,12 @@ def train(space: Workspace, course: Course, started: float) -> Training:
     if before:
         inherit(model, before, store.labels.aliases())
     views = [view for image, _ in examples for view in tiles(image, model.span(image, reader))]
-    encoding += reader.prepare(views, "Encoding labelled images") if kind.encoded else 0
+    if kind.encoded:
+        looking = course.now()
+        reader.prepare(views, "Encoding labelled images")
+        encoding += course.now() - looking
     seconds = (course.minutes * 60 if course.minutes else _default_seconds(views, kind.encoded)) * (1 - passed)
-    start = max(started + encoding, time.monotonic() - seconds / 2)  # a very short time is not all spent loading
+    start = max(started + encoding, course.now() - seconds / 2)  # a very short time is not all spent loading
     about = {"encoder": reader.encoder.digest, "learnt": learnt, "job": job}
     about |= {"recipe": origin.recipe.given, "inherited": sorted(origin.seen.difference(learnt))}
 
@@ -74,7 +78,9 @@ def train(space: Workspace, course: Course, started: float) -> Training:
         save_model(unfinished, name, model, {**about, "passed": min(share, 0.99)})
 
     with space.progress.task("Training", course.steps or seconds) as reach:
-        schedule = Steps(course.steps, reach) if course.steps else Clock(start, seconds, passed, reach, save)
+        schedule = (
+            Steps(course.steps, reach) if course.steps else Clock(course.now, start, seconds, passed, reach, save)
+        )
         lesson, rng = plain_lesson(views, dict(examples), task), np.random.default_rng([seed, len(examples)])
         if kind.encoded and not course.plain:
             lesson = schedule.enrich(lesson, reader)
@@ -91,7 +97,7 @@ def train(space: Workspace, course: Course, started: float) -> Training:
         )
     id, objects = len(store.rounds.all()) + 1, sum(len(one.targets) for _, one in examples)
     save_model(space.model_file(id), name, model, about)
-    spent = time.monotonic() - started - encoding
+    spent = course.now() - started - encoding
     store.rounds.add(id, name, str(job["lesson"]), len(examples), objects, spent)
     unfinished.unlink(missing_ok=True)
     return Training(

@@ -26,6 +26,8 @@ export class Stage {
     this.hooks = hooks;
     new ResizeObserver(() => this.#resize()).observe(this.canvas);
     this.canvas.addEventListener("wheel", (event) => this.#wheel(event), { passive: false });
+    // Or a quick stroke counts as a fling, and the browser swallows the next tap.
+    this.canvas.addEventListener("touchstart", (event) => event.preventDefault(), { passive: false });
     this.canvas.oncontextmenu = (event) => event.preventDefault();
     this.canvas.onpointerdown = (event) => this.#down(event);
     this.canvas.onpointermove = (event) => this.#move(event);
