@@ -3,6 +3,7 @@
 import math
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import cv2
@@ -38,9 +39,9 @@ _FRAMES = """async () => {
 _GLANCE = 1500  # ms that a quick labeller looks at an image before acting
 
 
-def actions(run: Run, name: str) -> dict[str, Any]:
+def actions(run: Run, name: str, most: int) -> dict[str, Any]:
     project, scores = trained(run, name)
-    return {"scores": scores, **apart(counted, project, "test", 10 if run.quick else 150)}
+    return {"scores": scores, **apart(counted, project, "test", most // (12 if run.quick else 1))}
 
 
 def counted(folder: Path, split: str, most: int) -> dict[str, Any]:
@@ -49,6 +50,7 @@ def counted(folder: Path, split: str, most: int) -> dict[str, Any]:
     from fieldpick import Progress
     from fieldpick.desk.assistant import Assistant
     from fieldpick.desk.clicking import clicked
+    from fieldpick.desk.coaching import coach
     from fieldpick.desk.jobs import FAINTEST
     from fieldpick.desk.sheets import confident
     from fieldpick.labels import ImageLabels
@@ -60,18 +62,25 @@ def counted(folder: Path, split: str, most: int) -> dict[str, Any]:
     space = Workspace(folder, Progress())
     (entries, truth), assistant, first = space.store.labelled(split), Assistant(space), space.store.labels.classes()[0]
     entries, counts = entries[:: math.ceil(len(entries) / most)], []
-    ours, alone = Labeller("box"), {"boxes": Labeller("box"), "points": Labeller("point")}
+    coach(space)
+    plain = SimpleNamespace(sam=assistant.sam, look=assistant.look, outliner=lambda: None)
+    ours = Labeller("box")
+    others = {
+        "without_pre_labels": (Labeller("box"), assistant),
+        "by_sam_boxes_alone": (Labeller("box"), plain),
+        "by_sam_points_alone": (Labeller("point"), plain),
+    }
     guesses = predictions(space, open_model(space).model, [one.image for one in entries], FAINTEST, polygons=True)
     for entry, guess in zip(entries, guesses, strict=True):
         image, blank = entry.image, ImageLabels(guess.width, guess.height)
         counts += (own := [vertices(one, image.width, image.height) for one in truth[entry.id].targets])
-        for labeller, sent in ((ours, guess), *((other, blank) for other in alone.values())):
+        for labeller, helper, sent in ((ours, assistant, guess), *((*other, blank) for other in others.values())):
             likeliest = max(sent.objects, key=lambda one: one.score, default=None)
             labeller.label = likeliest.label if likeliest else labeller.label or first
 
-            def click(objects: Any, prompt: Any, image: Any = image, sent: Any = sent) -> Any:
+            def click(objects: Any, prompt: Any, image: Any = image, sent: Any = sent, helper: Any = helper) -> Any:
                 editor = Editor(ImageLabels(image.width, image.height, objects), "instance")
-                return clicked(assistant, image, editor, sent.objects, prompt)
+                return clicked(helper, image, editor, sent.objects, prompt)
 
             labeller.correct(confident(sent), truth[entry.id], own, click)
     assistant.close()
@@ -83,12 +92,13 @@ def counted(folder: Path, split: str, most: int) -> dict[str, Any]:
         "actions": dict(+ours.actions),
         "fewer": round(sum(counts) / total, 2),
         "fewer_with_a_drag_as_two": round(sum(counts) / (total + ours.actions["drag"]), 2),
-        **{f"fewer_by_sam_{way}_alone": round(sum(counts) / one.actions.total(), 2) for way, one in alone.items()},
+        **{f"fewer_{way}": round(sum(counts) / one.actions.total(), 2) for way, (one, _) in others.items()},
+        "outliner_share": round(assistant.outliner().share, 2),
     }
 
 
 def strawberry(run: Run) -> dict[str, Any]:
-    result = actions(run, "strawberry")
+    result = actions(run, "strawberry", 120)
     return {**result, "ratio": result["fewer"]}
 
 
@@ -164,4 +174,4 @@ def _spread(times: list[float | None]) -> dict[str, int]:
     return {"median": int(median), "90%": int(high)}
 
 
-PARTS = {"waits": waits, "large": large, "soy": partial(actions, name="soy"), "strawberry": strawberry}
+PARTS = {"waits": waits, "large": large, "soy": partial(actions, name="soy", most=40), "strawberry": strawberry}

@@ -12,10 +12,11 @@ from filelock import FileLock, Timeout
 from fieldpick.arguments import check_choice, check_training
 from fieldpick.desk import jobs, pictures
 from fieldpick.desk.assistant import Assistant, window_for
-from fieldpick.desk.clicking import Prompt, clicked
+from fieldpick.desk.clicking import clicked
 from fieldpick.desk.grid import Grid, Tile, Tiles
 from fieldpick.desk.handing import Handing
 from fieldpick.desk.learner import Learner
+from fieldpick.desk.masking import Prompt
 from fieldpick.desk.overview import Overview, overview
 from fieldpick.desk.sheets import Sheet, Sheets
 from fieldpick.errors import InputError
@@ -65,7 +66,7 @@ class Desk:
         self._store = self._space.store
         self._sheets, self._handing = Sheets(self._store), Handing(self._space)
         self._assistant = Assistant(self._space)
-        self._learner = Learner(project.path, minutes, self._labellers)
+        self._learner = Learner(project.path, minutes, self._labellers, self._clicks_outline)
         self._grid = Grid(self._store, self._sheets, self._learner)
 
     def start(self) -> Self:
@@ -222,6 +223,9 @@ class Desk:
     def _image(self, id: int) -> ImageRef:
         with self._lock:
             return self._sheets.entry(id).image
+
+    def _clicks_outline(self) -> bool:
+        return self._assistant.state == "ready" and self._space.settings.task == "instance"
 
     def _labellers(self) -> int:
         with self._lock:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from fieldpick.images import ImageRef
 from fieldpick.workflows.workspace import Workspace
 
 if TYPE_CHECKING:
+    from fieldpick.models.outliner import Outliner
     from fieldpick.models.sam import Sam
 
 _KEPT, _QUEUED = 24, 8  # looks, of up to 16 MB each
@@ -36,6 +38,7 @@ class Assistant:
         self.problem: str | None = None
         self._space, self._closed = space, False
         self._sam: Sam | None = None
+        self._outliner: tuple[int, Outliner | None] = 0, None
         self._loaded, self._wake = threading.Event(), threading.Event()
         self._wanted = deque[tuple[ImageRef, Edges]](maxlen=_QUEUED)
         self._looks = lru_cache(_KEPT)(lambda _image, _window: _Look())
@@ -57,6 +60,22 @@ class Assistant:
         if self._sam is None:
             raise InputError(f"Clicks cannot be turned into masks. {self.problem}")
         return self._sam
+
+    def outliner(self) -> Outliner | None:
+        """The newest that the learner has written. One that cannot be read is dropped, and so learnt again."""
+        from safetensors import SafetensorError
+
+        from fieldpick.models.outliner import Outliner
+
+        file = outliner_file(self._space)
+        try:
+            if (written := file.stat().st_mtime_ns) != self._outliner[0]:
+                self._outliner = written, Outliner.load(file, self.sam().hardware)
+        except SafetensorError, KeyError, RuntimeError:
+            file.unlink()
+        except FileNotFoundError:
+            return None
+        return self._outliner[1]
 
     def prepare(self, wanted: Sequence[tuple[ImageRef, Edges]]) -> None:
         """In this order, and before all that was asked for earlier."""
@@ -96,6 +115,10 @@ class Assistant:
             while self._wanted and not self._closed:
                 with suppress(InputError):  # a click on that image will say so
                     self.look(*self._wanted.popleft())
+
+
+def outliner_file(space: Workspace) -> Path:
+    return space.root / "cache" / "outliner.safetensors"
 
 
 def window_for(image: ImageRef, view: Sequence[float] | None = None) -> Edges:

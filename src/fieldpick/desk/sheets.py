@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from fieldpick.errors import InputError, StaleError
-from fieldpick.labels import CONFIDENT, IGNORE_LABEL, Annotation, ImageLabels
+from fieldpick.labels import IGNORE_LABEL, Annotation, ImageLabels
 from fieldpick.labels.moving import patches
 from fieldpick.store import Store
 from fieldpick.store.images import Entry
 from fieldpick.store.labels import reading_digest
 
 MOST_OBJECTS = 5_000
+_SHOWN = 0.5  # below this certainty, more pre-labels have to be deleted than can be kept
 _SOURCE = "the labelling page"
 
 
@@ -110,7 +111,7 @@ class Sheets:
 
 def confident(sent: ImageLabels) -> ImageLabels:
     """The pre-labels that are shown."""
-    sure = (one for one in sent.objects if sent.class_map or one.score is None or one.score >= CONFIDENT)
+    sure = (one for one in sent.objects if sent.class_map or one.score is None or one.score >= _SHOWN)
     return replace(sent, objects=tuple(sure))
 
 

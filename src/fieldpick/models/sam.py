@@ -34,7 +34,7 @@ class Sam:
                 raise ValueError("they are another model's")
         except (OSError, RuntimeError, SafetensorError, ValueError) as error:
             raise InputError(f"{source}: not usable as SAM 2.1 weights ({str(error)[:120]}). {_OFFLINE}") from error
-        self._hardware, self.side = hardware, network.config.prompt_encoder_config.image_size
+        self.hardware, self.side = hardware, network.config.prompt_encoder_config.image_size
         self._network = network.to(hardware.device).eval()
         self._network.vision_encoder.to(hardware.dtype)
         self._places = network.get_image_wide_positional_embeddings().detach()
@@ -44,8 +44,8 @@ class Sam:
         shrinking = min(pixels.shape[:2]) > self.side
         square = cv2.resize(pixels, (self.side,) * 2, interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR)
         colours = (torch.from_numpy(square) - torch.tensor(_MEAN)) / torch.tensor(_SPREAD)
-        with self._hardware.autocast():
-            return self._network.get_image_embeddings(colours.permute(2, 0, 1)[None].to(self._hardware.device))
+        with self.hardware.autocast():
+            return self._network.get_image_embeddings(colours.permute(2, 0, 1)[None].to(self.hardware.device))
 
     @torch.inference_mode()
     def masks(
@@ -58,7 +58,7 @@ class Sam:
         several: bool,
     ) -> tuple[np.ndarray, np.ndarray]:
         """(K, side / 4, side / 4) logits, and SAM's own (K,) guess of their IoU. `before` is a mask of that size."""
-        device, network = self._hardware.device, self._network
+        device, network = self.hardware.device, self._network
 
         def placed(values: np.ndarray) -> Tensor:
             return torch.from_numpy(values).to(device, torch.float32)[None, None]
@@ -69,6 +69,6 @@ class Sam:
             None if box is None else placed(box.ravel() * self.side),
             None if before is None else placed((2 * before - 1) * _SURE),
         )
-        with self._hardware.autocast():
+        with self.hardware.autocast():
             logits, fits, *_ = network.mask_decoder(look[-1], self._places, sparse, dense, several, look[:-1])
         return logits[0, 0].float().cpu().numpy(), fits[0, 0].float().cpu().numpy()
