@@ -14,6 +14,7 @@ from fieldpick.labels.editing import Change, Editor
 from fieldpick.labels.raster import box_iou
 
 _SAME_OBJECT = 0.4  # the IoU of boxes from which a new one redraws a pre-label
+_SWALLOWED = 0.7  # of a pre-label of the same class, from which it was only a piece of the new object
 
 
 def clicked(
@@ -34,7 +35,14 @@ def clicked(
     fits = _fits(edges, objects) * [one.score is not None and editor.task != "semantic" for one in objects]
     redrawn = int(fits.argmax()) if fits.max(initial=0) >= _SAME_OBJECT else None
     label = prompt.label or _guess(edges, hints) or prompt.otherwise or ""
-    return editor.place(Annotation(label, parts), redrawn)
+    change = editor.place(Annotation(label, parts), redrawn)
+    fragments = (row for row in np.flatnonzero(fits).tolist() if objects[row].label == label)
+    swallowed = {row for row in fragments if _lies_in(editor.mask(objects[row]), mask)}
+    return replace(change, removed=sorted({*change.removed, *swallowed}))
+
+
+def _lies_in(part: Cutout, whole: Cutout) -> bool:
+    return (part.pixels & whole.within(*part.edges)).sum() >= _SWALLOWED * part.pixels.sum()
 
 
 def _fits(edges: np.ndarray, objects: Sequence[Annotation]) -> np.ndarray:
