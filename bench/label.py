@@ -106,10 +106,16 @@ def waits(run: Run) -> dict[str, Any]:
     """All of it while the model trains."""
     project, _ = trained(run, "strawberry")
     offer(run, project, *unseen(run, "strawberry")[:: 1 if run.quick else 6])
+    apart(_coach, project)
     with served("-C", project, "label", "--minutes", 5) as (url, _), chromium() as browser:
-        page, nexts, clicks = _opened(browser, url), [], []
+        page, nexts, clicks, training = _opened(browser, url), [], [], []
+
+        def trains() -> bool:
+            return page.request.get(f"{url}api/activity").json()["doing"] == "Training"
+
         page.request.post(f"{url}api/train")
-        page.wait_for_function("async () => (await (await fetch('api/activity')).json()).doing === 'Training'")
+        while not trains():
+            page.wait_for_timeout(200)
         page.wait_for_timeout(8000)
         for _ in range(3 if run.quick else 11):
             page.wait_for_timeout(_GLANCE)
@@ -120,8 +126,23 @@ def waits(run: Run) -> dict[str, Any]:
                 )
                 page.wait_for_timeout(400)
             nexts.append(_timed(page, "#name", partial(page.keyboard.press, "Enter")))
-        training = page.request.get(f"{url}api/activity").json()["doing"] == "Training"
-    return {"next_ms": _spread(nexts), "click_ms": _spread(clicks), "while_training": training}
+            training.append(trains())
+    return {"next_ms": _spread(nexts), "click_ms": _spread(clicks), "while_training": all(training)}
+
+
+def _coach(folder: Path) -> None:
+    """A click then goes through both SAM and the outliner, which is the slower way."""
+    from fieldpick import Progress
+    from fieldpick.desk.assistant import outliner_file
+    from fieldpick.desk.coaching import coach
+    from fieldpick.hardware import choose_hardware
+    from fieldpick.models.outliner import Outliner
+    from fieldpick.workflows.workspace import Workspace
+
+    coach(space := Workspace(folder, Progress()))
+    outliner = Outliner.load(outliner_file(space), choose_hardware())
+    outliner.share = outliner.share or 0.3
+    outliner.save(outliner_file(space))
 
 
 def large(run: Run) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from contextlib import chdir
 from dataclasses import replace
 
 import pytest
-from helpers import photos
+from helpers import labelme, photos, shape
 
 from bench.running import configure
 from fieldpick import InputError, Project
@@ -52,7 +52,38 @@ def test_undo_takes_back_one_answer_and_never_the_add_beneath_it(desk, project):
     sheet = draw(desk)
     desk.accept(sheet.id, sheet.revision, [WEED])
     assert project.undo().command == f"label {sheet.name}" and project.labels() == {}
-    assert desk.open(sheet.id).state == "out"
+    assert (desk.open(sheet.id).state, desk.open(sheet.id).labels.objects) == ("out", (WEED,))
+
+
+def test_undo_takes_back_a_grid_change_to_a_draft_and_leaves_later_splits(desk, project):
+    first, second = desk.next(or_random=True)
+    desk.accept(first.id, first.revision, [WEED])
+    desk.save(second.id, second.revision, [WEED, CROP])
+    desk.review([desk.grid("crop").tiles[0].key], "weed")
+    assert project.undo().images == 1 and len(project.labels()) == 1
+    assert desk.open(second.id).labels.objects == (WEED, CROP) and not desk.grid("weed").tiles[-1].confirmed
+    desk._store._database.run("UPDATE images SET split = 'val', split_by = 'fieldpick'")
+    project.undo()
+    assert (desk.open(first.id).state, desk.open(first.id).split) == ("out", "val")
+
+
+def test_labels_that_come_later_take_the_place_of_a_draft(desk, project, tmp_path):
+    sheet = draw(desk)
+    revision = desk.save(sheet.id, sheet.revision, [CROP])
+    project.cancel()
+    labelme(image := next((tmp_path / "photos").rglob(sheet.name)), shape("weed"))
+    project.add(image.parent)
+    assert [one.label for one in desk.open(sheet.id).labels.objects] == ["weed"]
+    with pytest.raises(StaleError):
+        desk.accept(sheet.id, revision, [CROP])
+
+
+def test_an_image_on_a_screen_is_held_again_after_a_restart(desk):
+    sheet = draw(desk, "ann")
+    desk.save(sheet.id, sheet.revision, [WEED], "ann")
+    desk.leave("ann")
+    desk.activity("ann", sheet.id)
+    assert sheet.id not in {one.id for one in desk.next("bob")}
 
 
 def test_two_people_get_different_images_until_one_leaves(desk):
@@ -110,7 +141,9 @@ def test_the_grid_changes_many_objects_or_none(desk, project):
     assert project.status().objects == {"crop": 3, "weed": 3}
     desk.review(keys[:2], "crop")
     assert project.status().objects == {"crop": 5, "weed": 1} and len(desk.grid("crop", unconfirmed=True).tiles) == 3
-    desk.review(keys, delete=True)
+    with pytest.raises(StaleError):
+        desk.review(keys[:1])
+    desk.review([tile.key for tile in desk.grid().tiles if tile.object.parts == WEED.parts], delete=True)
     assert project.status().objects == {"crop": 3, "weed": 0}
     project.undo()
     assert project.status().objects == {"crop": 5, "weed": 1}

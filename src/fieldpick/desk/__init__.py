@@ -75,12 +75,12 @@ class Desk:
         self._learner.start()
         return self
 
-    def activity(self, labeller: str | None = None) -> Activity:
+    def activity(self, labeller: str | None = None, open: int | None = None) -> Activity:
         """A labeller who calls neither this nor `next` for three minutes gives up the images held."""
         with self._lock:
             store, counts = self._store, self._store.images.counts()
             if labeller is not None:
-                self._handing.touch(labeller)
+                self._handing.touch(labeller, open)
             doing, share = self._learner.worker.doing or (None, 0.0)
             return Activity(
                 *(self._space.root.name, store.fact("key"), self._space.settings.task, store.labels.classes()),
@@ -98,7 +98,7 @@ class Desk:
 
     def set_up(self, classes: Sequence[str], task: str | None = None) -> None:
         """Add classes. The task can be chosen until a model has been trained."""
-        with self._lock, self._store.atomic():
+        with self._lock, self._store.actions.recorded("add classes"):
             space = self._space
             declare(self._store, classes, {})
             if not self._store.labels.classes():
@@ -201,7 +201,9 @@ class Desk:
         """Write `predictions` for all images, the `labels` or the `report` into the project's downloads folder."""
         check_choice("download", kind, *jobs.DOWNLOADS)
         check_choice("format", format, *FORMATS)
-        return self._learner.ask(f"Writing the {kind}", jobs.download, kind, format)
+        return self._learner.ask(
+            "Writing the report" if kind == "report" else f"Writing the {kind} as {format}", jobs.download, kind, format
+        )
 
     def interrupt(self) -> None:
         """Stop what the second process is at."""

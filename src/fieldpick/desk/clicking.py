@@ -11,7 +11,7 @@ from fieldpick.errors import InputError
 from fieldpick.images import ImageRef
 from fieldpick.labels import Annotation, bounds
 from fieldpick.labels.editing import Change, Editor
-from fieldpick.labels.raster import box_iou
+from fieldpick.labels.raster import Cutout, box_iou
 
 _SAME_OBJECT = 0.4  # the IoU of boxes from which a new one redraws a pre-label
 _SWALLOWED = 0.7  # of a pre-label of the same class, from which it was only a piece of the new object

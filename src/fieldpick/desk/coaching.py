@@ -65,6 +65,7 @@ def _objects(store: Store) -> int:
 def _examples(space: Workspace) -> Iterator[Example]:
     """In a random order, and with no more objects than can be learnt in the time."""
     (entries, labels), count = space.store.labelled("pool"), 0
+    entries = [entry for entry in entries if entry.split_by]  # the others may still be held out
     for entry in random.Random(0).sample(entries, len(entries)):
         drawn = (one for one in labels[entry.id].targets if not isinstance(one.parts[0], Box))
         objects = (rasterise(one.parts, entry.image.width, entry.image.height) for one in drawn)

@@ -24,7 +24,7 @@ _EMBEDDED_AT_ONCE = 200  # images; training and picking wait no longer than that
 
 @dataclass(frozen=True)
 class Tile:
-    key: str  # it stays the same while the object's shape does
+    key: str  # it stays the same while the object's shape and class do
     image: int
     size: tuple[int, int]  # the image's width and height
     object: Annotation
@@ -54,13 +54,13 @@ class Grid:
         tiles = [one for one in every if label in (None, one.object.label) and not (unconfirmed and one.confirmed)]
         if like is None:
             return Tiles(tiles)
-        if not (example := [one for one in every if one.key == like]):
+        if not (example := [one for one in every if _shape(one.key) == _shape(like)]):
             raise StaleError("That object has been changed since. Choose another.")
         pending = self._embed([*example, *tiles])
-        if like not in self._embeddings:
+        if _shape(like) not in self._embeddings:
             return Tiles(example, pending)
-        tiles = [one for one in tiles if one.key in self._embeddings]
-        table = np.array([self._embeddings[one.key] for one in (*example[:1], *tiles)], np.float32)
+        tiles = [one for one in tiles if _shape(one.key) in self._embeddings]
+        table = np.array([self._embeddings[_shape(one.key)] for one in (*example[:1], *tiles)], np.float32)
         units = directions(table, table.mean(0))
         return Tiles([tiles[row] for row in np.argsort(-(units[1:] @ units[0]), kind="stable")], pending)
 
@@ -70,10 +70,10 @@ class Grid:
             self._audit = self._learner.ask("Auditing", jobs.suspect)
         if not self._audit.done():
             return Tiles([], pending=True)
-        now, confirmed, tiles = {one.key: one for one in self._every()}, self._store.drafts.confirmed(), []
+        now, confirmed, tiles = {_shape(one.key): one for one in self._every()}, self._store.drafts.confirmed(), []
         versions = self._store.labels.versions()
         for id, version, where, reason in self._audit.result():
-            tile = now.get(key := _key(id, where)) or Tile(
+            tile = now.get(_shape(key := _key(id, where))) or Tile(
                 key, id, _size(self._sheets.entry(id).image), where, True, present=False
             )
             standing = tile.object.label == where.label if tile.present else versions.get(id) == version
@@ -102,8 +102,9 @@ class Grid:
                 ]
                 if objects != list(sheet.labels.objects):
                     self._sheets.rewrite(sheet, objects)
+                relabelled = {key: _key(id, replace(one, label=label)) for key, one in keyed if label}
                 for key in () if delete else own:
-                    store.drafts.confirm(id, key)
+                    store.drafts.confirm(id, relabelled.get(key, key))
 
     @property
     def _audited(self) -> bool:
@@ -128,8 +129,8 @@ class Grid:
             finished, self._embedding = self._embedding, None
             self._embeddings |= finished.result()
         missing = defaultdict[int, dict[str, Sequence[float]]](dict)
-        for tile in (tile for tile in tiles if tile.key not in self._embeddings):
-            missing[tile.image][tile.key] = bounds(*tile.object.parts).edges
+        for tile in (tile for tile in tiles if _shape(tile.key) not in self._embeddings):
+            missing[tile.image][_shape(tile.key)] = bounds(*tile.object.parts).edges
         if missing and not self._embedding:
             entries = self._store.images.all(ids=list(missing)[:_EMBEDDED_AT_ONCE])
             self._embedding = self._learner.ask(
@@ -149,4 +150,12 @@ def _size(image: ImageRef | ImageLabels) -> tuple[int, int]:
 def _key(id: int, one: Annotation) -> str:
     """Numbers are read as floats, since a shape may come back from the page with 5.0 for 5."""
     shapes = [getattr(part, "counts", None) or np.array(getattr(part, "xy", ()), float).tobytes() for part in one.parts]
-    return f"{id}-{hashlib.sha256(repr((shapes, *map(float, bounds(*one.parts).edges))).encode()).hexdigest()[:12]}"
+    return f"{id}-{_digest((shapes, *map(float, bounds(*one.parts).edges)))}-{_digest(one.label)}"
+
+
+def _shape(key: str) -> str:
+    return key.rpartition("-")[0]
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:12]

@@ -19,8 +19,11 @@ class Handing:
         self._held: dict[str, list[int]] = {}  # by labeller; the first is open
         self._seen: dict[str, float] = {}
 
-    def touch(self, labeller: str) -> None:
+    def touch(self, labeller: str, open: int | None = None) -> None:
+        """`open` is the image on that one's screen, which a server that has started again does not know."""
         self._seen[labeller] = time.monotonic()
+        if open and not self._held.get(labeller):
+            self._held[labeller] = [open]
 
     def leave(self, labeller: str) -> None:
         self._held.pop(labeller, None)
@@ -37,7 +40,7 @@ class Handing:
         authors, queue = self._store.drafts.authors(), self._store.batches.queue()
         waiting = {*queue, *authors}
         own = [id for id, name in authors.items() if name == labeller] + self._held.get(labeller, [])
-        own = [id for id in own if id in waiting] + [id for id, name in authors.items() if name] + queue
+        own = [id for id in own if id in waiting] + [id for id, name in authors.items() if name] + queue + [*authors]
         open_elsewhere, held = {id for ids in others for id in ids[:1]}, {id for ids in others for id in ids}
         free = [id for id in dict.fromkeys(own) if id not in held]
         if or_random and len(free) < 2:

@@ -16,7 +16,7 @@ from fieldpick.workflows.rounds import validated
 from fieldpick.workflows.sighting import embedded
 from fieldpick.workflows.workspace import Workspace
 
-DOWNLOADS = {"predictions": "predictions.zip", "labels": "labels.zip", "report": "report.html"}
+DOWNLOADS = {"predictions": "predictions-{}.zip", "labels": "labels-{}.zip", "report": "report.html"}
 FAINTEST = 0.1  # objects under the usual certainty are not shown, but tell the class of one that is clicked
 
 
@@ -27,10 +27,17 @@ def top_up(space: Workspace, count: int) -> int:
         items, guide = picking.select(space, request, picking.adopt(space, request), [])
         items = picking.prelabelled(space, items, guide, True, FAINTEST)
         with space.store.atomic():  # someone may have drawn one at random meanwhile
-            free = {one.id for one in space.store.images.all(state="unlabelled", ids=(one.image_id for one in items))}
-            if items := [item for item in items if item.image_id in free]:
+            free = space.store.images.all(state="unlabelled", ids=(one.image_id for one in items))
+            if items := _mixed(items, {one.id: one.split for one in free}):
                 picking.create(space, request.strategy, PAGE, None, items)
     return len(items)
+
+
+def _mixed(items: Sequence[Item], splits: Mapping[int, str]) -> list[Item]:
+    """Those in `splits`, with the held-out ones spread among the rest, so that the first model gets a score."""
+    groups = ([one for one in items if splits.get(one.image_id) == split] for split in ("pool", "val"))
+    placed = (((row + 0.5) / len(group), one) for group in groups for row, one in enumerate(group))
+    return [one for _, one in sorted(placed, key=lambda pair: pair[0])]
 
 
 def learn(space: Workspace, minutes: float | None) -> None:
@@ -76,7 +83,7 @@ def suspect(space: Workspace) -> list[tuple[int, int | None, Annotation, str]]:
 
 
 def download(space: Workspace, kind: str, format: str) -> Path:
-    file = space.root / "downloads" / DOWNLOADS[kind]
+    file = space.root / "downloads" / DOWNLOADS[kind].format(format)
     file.parent.mkdir(exist_ok=True)
     file.unlink(missing_ok=True)
     with Project(space.root, progress=space.progress) as project:

@@ -59,23 +59,29 @@ class Sheets:
         with self._store.atomic():
             sheet = self.get(id)
             labels = self._filled(sheet, objects)
-            if sheet.revision == revision or not (sheet.draft and _same(labels, sheet.labels)):  # or it came twice
-                _check(sheet, revision)
+            if sheet.revision != revision and _same(labels, sheet.labels):  # it came twice
+                return sheet
+            _check(sheet, revision)
+            if self._is_stored(id, labels):
+                self._store.drafts.drop(id)
+            else:
                 self._store.drafts.save(id, labeller, labels)
             return self.get(id)
 
     def accept(self, id: int, revision: str, objects: Sequence[Annotation], seconds: float) -> None:
         store = self._store
-        with store.actions.recorded(f"label {self.entry(id).image.name}", only=[id]):
-            sheet, stored = self.get(id), store.labels.of(id)
+        with store.atomic():
+            sheet = self.get(id)
             labels = self._filled(sheet, [replace(one, score=None) for one in objects])
-            unchanged = stored and _same(labels, patches(stored) if stored.class_map else stored)
-            if unchanged and sheet.revision != revision:  # it came twice
+            if (unchanged := self._is_stored(id, labels)) and sheet.revision != revision:  # it came twice
                 return
             _check(sheet, revision)
-            if not unchanged:
-                store.labels.save(id, labels, _SOURCE)
-            store.drafts.drop(id)
+            if labels.objects and not unchanged:
+                store.drafts.save(id, "", labels)  # so that `undo` leaves the work as a draft
+            with store.actions.recorded(f"label {sheet.name}", only=[id]):
+                if not unchanged:
+                    store.labels.save(id, labels, _SOURCE)
+                store.drafts.drop(id)
             store.drafts.spend(id, seconds)
 
     def skip(self, id: int, revision: str, seconds: float) -> None:
@@ -97,6 +103,10 @@ class Sheets:
             self._store.labels.save(sheet.id, self._filled(sheet, objects), _SOURCE)
         else:
             self._store.drafts.save(sheet.id, "", self._filled(sheet, objects))
+
+    def _is_stored(self, id: int, labels: ImageLabels) -> bool:
+        stored = self._store.labels.of(id)
+        return stored is not None and _same(labels, patches(stored) if stored.class_map else stored)
 
     def _filled(self, sheet: Sheet, objects: Sequence[Annotation]) -> ImageLabels:
         if len(objects) > MOST_OBJECTS:

@@ -4,24 +4,28 @@ from fieldpick.labels import ImageLabels
 from fieldpick.store.codec import decode, encode
 from fieldpick.store.database import Database
 
+_STANDING = "FROM drafts JOIN images ON id = image_id WHERE base IS version_id"
+
 
 class Drafts:
     def __init__(self, database: Database) -> None:
         self._database = database
 
     def get(self, image_id: int) -> ImageLabels | None:
-        text = self._database.value("SELECT labels FROM drafts WHERE image_id = ?", image_id)
+        text = self._database.value(f"SELECT labels {_STANDING} AND id = ?", image_id)
         return decode(text) if text else None
 
     def authors(self) -> dict[int, str]:
         """By image. A skipped image keeps its draft, but is not among these."""
-        rows = self._database.run(
-            "SELECT id, labeller FROM drafts JOIN images ON id = image_id WHERE state NOT IN ('skipped', 'removed')"
-        )
-        return dict(rows)
+        return dict(self._database.run(f"SELECT id, labeller {_STANDING} AND state NOT IN ('skipped', 'removed')"))
 
     def save(self, image_id: int, labeller: str, labels: ImageLabels) -> None:
-        self._database.run("REPLACE INTO drafts VALUES (?, ?, ?)", image_id, labeller, encode(labels))
+        """With no `labeller`, it keeps the one that it has."""
+        self._database.run(
+            "REPLACE INTO drafts SELECT id, coalesce(nullif(?, ''), labeller, ''), ?, version_id "
+            "FROM images LEFT JOIN drafts ON id = image_id WHERE id = ?",
+            *(labeller, encode(labels), image_id),
+        )
 
     def drop(self, image_id: int) -> None:
         self._database.run("DELETE FROM drafts WHERE image_id = ?", image_id)

@@ -130,7 +130,8 @@ MIGRATIONS = (
     CREATE TABLE drafts (
         image_id INTEGER PRIMARY KEY REFERENCES images (id),
         labeller TEXT NOT NULL,
-        labels TEXT NOT NULL
+        labels TEXT NOT NULL,
+        base INTEGER REFERENCES versions (id)  -- the labels that it is an edit of; newer ones hide it
     );
     CREATE INDEX open_items ON items (image_id) WHERE open;
     CREATE TABLE efforts (image_id INTEGER NOT NULL REFERENCES images (id), seconds REAL NOT NULL);

@@ -102,8 +102,10 @@ class Review(Body):
 
 
 @api.get("/activity")
-def activity(desk: Desked, labeller: Annotated[str | None, Query(max_length=100)] = None) -> dict[str, Any]:
-    now = desk.activity(labeller)
+def activity(
+    desk: Desked, labeller: Annotated[str | None, Query(max_length=100)] = None, open: int | None = None
+) -> dict[str, Any]:
+    now = desk.activity(labeller, open)
     return {**asdict(now), "colours": list(map(class_hex, range(len(now.classes)))), "formats": list(FORMATS)}
 
 
@@ -232,24 +234,24 @@ def interrupt(desk: Desked) -> None:
 
 @api.post("/downloads/{kind}", status_code=202)
 def start_download(request: Request, desk: Desked, kind: Kind, format: str = "coco") -> None:
-    request.app.state.downloads[kind] = desk.download(kind, format)
+    request.app.state.downloads[kind, format] = desk.download(kind, format)
 
 
 @api.get("/downloads/{kind}")
-def download_state(request: Request, kind: Kind) -> dict[str, bool]:
-    return {"ready": _written(request, kind) is not None}
+def download_state(request: Request, kind: Kind, format: str = "coco") -> dict[str, bool]:
+    return {"ready": _written(request, kind, format) is not None}
 
 
 @api.get("/downloads/{kind}/file")
-def download(request: Request, kind: Kind) -> FileResponse:
-    if (file := _written(request, kind)) is None:
+def download(request: Request, kind: Kind, format: str = "coco") -> FileResponse:
+    if (file := _written(request, kind, format)) is None:
         raise InputError(f"The {kind} download is still being written. Ask again when it is ready.")
     return FileResponse(file, filename=file.name)
 
 
-def _written(request: Request, kind: str) -> Any:
-    if (future := request.app.state.downloads.get(kind)) is None:
-        raise InputError(f"Nobody has asked for the {kind} yet. POST to /api/downloads/{kind} first.")
+def _written(request: Request, kind: str, format: str) -> Any:
+    if (future := request.app.state.downloads.get((kind, format))) is None:
+        raise InputError(f"Nobody has asked for the {kind} in this format yet. POST to /api/downloads/{kind} first.")
     return future.result() if future.done() else None
 
 

@@ -48,7 +48,8 @@ def train(space: Workspace, course: Course, started: float) -> Training:
     encoding = course.now() - looking
     _require_objects(space)
     signature, (entries, labels) = store.labels.signature("pool"), store.labelled("pool")
-    examples = [(entry.image, labels[entry.id]) for entry in space.present(entries, notes)]
+    # An image that the page has labelled just now may still be held out.
+    examples = [(entry.image, labels[entry.id]) for entry in space.present(entries, notes) if entry.split_by]
     job = {"lesson": signature, "kind": name, "minutes": course.minutes, "seed": seed}
     job |= course.recipe.given | ({"start_from": str(lent.path)} if lent else {})
     unfinished = space.root / "models" / "unfinished.safetensors"

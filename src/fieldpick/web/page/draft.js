@@ -3,11 +3,20 @@
 import { pause } from "./dom.js";
 import { call, labeller, project } from "./server.js";
 
-const prefix = () => `unsaved ${project.key} `;
+const prefix = (kind = "unsaved") => `${kind} ${project.key} `;
 const LONGEST_THOUGHT = 30; // seconds without input that still count as work
 
 // The image, if any, whose last edits never reached the server.
 export const unsavedImage = () => Object.keys(localStorage).find((key) => key.startsWith(prefix()))?.slice(prefix().length);
+
+function remember(key, value) {
+  localStorage.removeItem(key);
+  try {
+    if (value) localStorage.setItem(key, JSON.stringify(value));
+  } catch {
+    // The browser has no room. The server still gets each edit, and closing the tab before then asks first.
+  }
+}
 
 export class Draft extends EventTarget {
   #past = [];
@@ -22,7 +31,8 @@ export class Draft extends EventTarget {
   constructor(sheet) {
     super();
     Object.assign(this, { sheet, objects: sheet.objects, revision: sheet.revision, path: `images/${sheet.id}` });
-    const kept = JSON.parse(localStorage.getItem(prefix() + sheet.id));
+    const [kept, refused] = ["unsaved", "refused"].map((kind) => JSON.parse(localStorage.getItem(prefix(kind) + sheet.id)));
+    if (refused) this.#past.push([refused, null]);
     if (kept) {
       [this.revision, this.#unsent, this.objects] = [kept.revision, kept.unsent, kept.unsent.at(-1)];
       this.#send();
@@ -67,11 +77,16 @@ export class Draft extends EventTarget {
   async giveWay() {
     const sheet = await call("POST", `${this.path}/open`, { labeller });
     this.#past.push([this.objects, null]);
+    remember(prefix("refused") + sheet.id, this.objects);
     Object.assign(this, { sheet, objects: sheet.objects, revision: sheet.revision, selected: null });
     this.#unsent = [];
     this.#keep();
     this.#tell();
     this.dispatchEvent(new Event("stale"));
+  }
+
+  answered() {
+    remember(prefix("refused") + this.sheet.id, null);
   }
 
   #step(from, to) {
@@ -89,13 +104,7 @@ export class Draft extends EventTarget {
   }
 
   #keep() {
-    const key = prefix() + this.sheet.id;
-    localStorage.removeItem(key);
-    try {
-      if (this.unsaved) localStorage.setItem(key, JSON.stringify({ revision: this.revision, unsent: this.#unsent }));
-    } catch {
-      // The browser has no room. The server still gets it, and closing the tab before then asks first.
-    }
+    remember(prefix() + this.sheet.id, this.unsaved && { revision: this.revision, unsent: this.#unsent });
   }
 
   #send() {

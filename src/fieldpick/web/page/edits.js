@@ -1,6 +1,6 @@
 // Every edit of the open image. They run one after another, since some wait for the server.
 
-import { toast } from "./dom.js";
+import { pause, toast } from "./dom.js";
 import { call, IGNORED, project } from "./server.js";
 
 export class Edits {
@@ -43,11 +43,11 @@ export class Edits {
   }
 
   outline(prompt) {
-    return this.run((draft) => this.#click(draft, { inside: [], outside: [], ...prompt }, { row: null }));
+    return this.#withSam((draft) => this.#click(draft, { inside: [], outside: [], ...prompt }, { row: null }));
   }
 
   mend(side, point) {
-    return this.run((draft) => {
+    return this.#withSam((draft) => {
       const prompt = this.prompt(draft.selected);
       return this.#click(draft, { ...prompt, [side]: [...prompt[side], point] }, { row: draft.row });
     });
@@ -74,10 +74,17 @@ export class Edits {
     return this.run((draft) => draft.selected && draft.commit(draft.objects.toSpliced(draft.row, 1)));
   }
 
+  // It waits outside the queue, so that the other tools work while SAM is fetched.
+  async #withSam(action) {
+    const draft = this.draft;
+    if (project.sam === "loading") toast("SAM is still loading. Your click will count if you stay on this image.");
+    while (project.sam === "loading") await pause(100);
+    return draft === this.draft && this.run(action);
+  }
+
   async #click(draft, prompt, more) {
     const label = this.pinned || project.task === "semantic" ? this.label : null;
     document.body.style.cursor = "progress";
-    if (project.sam === "loading") toast("SAM is still loading. Your click will count.");
     await this.#apply(draft, "click", { ...prompt, label, otherwise: this.label, view: this.view(), ...more }).finally(
       () => (document.body.style.cursor = ""),
     );
@@ -85,8 +92,9 @@ export class Edits {
   }
 
   async #apply(draft, tool, body) {
-    const { objects = draft.objects, row } = body;
+    const [{ objects = draft.objects, row }, { sheet }] = [body, draft];
     const { removed, added } = await call("POST", `${draft.path}/${tool}`, { ...body, objects });
+    if (sheet !== draft.sheet) throw new Error("This image was changed elsewhere. You now see theirs; Undo brings yours back.");
     const selected = tool === "erase" && (row === null || project.task === "semantic") ? null : added.at(-1);
     if (removed.length + added.length) draft.commit([...objects.filter((_, at) => !removed.includes(at)), ...added], selected);
   }

@@ -5,7 +5,7 @@ import { Draft, unsavedImage } from "./draft.js";
 import { Edits } from "./edits.js";
 import { drawObjects } from "./overlay.js";
 import { showDraft, showTools, showWaiting } from "./panel.js";
-import { call, IGNORED, labeller, pictureUrl, project, refresh } from "./server.js";
+import { call, IGNORED, labeller, pictureUrl, project, refresh, showing } from "./server.js";
 import { distance, geometry } from "./shapes.js";
 import { Stage } from "./stage.js";
 import { makeTools } from "./tools.js";
@@ -81,6 +81,8 @@ async function go(id) {
     : await call("POST", "next", { labeller, or_random: orRandom });
   const image = sheet && (await stage.load(sheet.id));
   if (mine !== turn) return;
+  if (sheet && sheet.id === showing.id && sheet.revision === edits.draft.revision) return render(); // undo goes on
+  showing.id = sheet?.id;
   const draft = sheet && new Draft(sheet);
   draft?.addEventListener("change", render);
   draft?.addEventListener("stale", () => toast("This image was changed elsewhere, so your edit was not saved. You now see theirs; Undo brings yours back."));
@@ -110,7 +112,9 @@ function answer(route, body) {
       if (error.status !== 409) throw error;
       return draft.giveWay();
     }
+    draft.answered();
     answered.push(sheet.id);
+    showing.id = null;
     await go();
     refresh();
   });
@@ -123,7 +127,7 @@ const actions = {
   },
   nothing: () =>
     answer("accept", ({ objects }) => (objects.every((object) => object.score != null) || confirm("Remove what was drawn, and label the image as empty?")) && { objects: [] }),
-  skip: () => answer("skip", () => ({})),
+  skip: () => answer("skip", ({ sheet, canUndo }) => (sheet.state !== "labelled" || !(canUndo || sheet.draft) || confirm("Drop your changes to this image?")) && {}),
   back() {
     const before = () => answered.length && go(answered.pop());
     return edits.draft ? edits.run((draft) => saved(draft).then(before)) : before();

@@ -58,9 +58,10 @@ async function download(button) {
   const [{ kind }, words] = [button.dataset, button.textContent];
   Object.assign(button, { disabled: true, textContent: `${words}: preparing…` });
   try {
-    await call("POST", `downloads/${kind}?format=${$("#format").value}`);
-    while (!(await call("GET", `downloads/${kind}`)).ready) await pause(300);
-    make("a", { href: `api/downloads/${kind}/file`, download: "" }).click();
+    const query = new URLSearchParams({ format: $("#format").value });
+    await call("POST", `downloads/${kind}?${query}`);
+    while (!(await call("GET", `downloads/${kind}?${query}`)).ready) await pause(300);
+    make("a", { href: `api/downloads/${kind}/file?${query}`, download: "" }).click();
   } catch (error) {
     toast(error.message);
   }

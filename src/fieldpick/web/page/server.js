@@ -5,6 +5,7 @@ const visit = random(); // pictures are cached, and another project may be serve
 
 export const labeller = (localStorage.labeller ??= random());
 export const project = {};
+export const showing = {}; // the open image, which the server keeps from others
 export const IGNORED = "__ignore__";
 
 export class Refusal extends Error {
@@ -29,6 +30,6 @@ export const colour = (label) => project.colours[project.classes.indexOf(label)]
 export const title = (object) => (object.label === IGNORED ? "ignored" : object.label + (object.ignore ? ", ignored" : ""));
 
 export async function refresh() {
-  Object.assign(project, await call("GET", `activity?labeller=${labeller}`));
+  Object.assign(project, await call("GET", `activity?labeller=${labeller}&open=${showing.id ?? 0}`));
   dispatchEvent(new Event("project"));
 }
