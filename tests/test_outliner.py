@@ -10,6 +10,7 @@ from fieldpick.desk.assistant import outliner_file
 from fieldpick.images.framing import framed, framed_mask, framing, moved
 from fieldpick.labels import Annotation, Polygon
 from fieldpick.labels.raster import Cutout
+from fieldpick.workflows.splits import settle_for_training
 
 places, sizes = st.integers(0, 300), st.integers(8, 300)
 
@@ -36,13 +37,15 @@ def test_a_box_learns_to_give_what_the_labeller_draws(project, tmp_path, sam, mo
         picture.save(tmp_path / f"{number}.png")
         rings = [(x - 16, y, x, y - 16, x + 16, y, x, y + 16) for x, y in centres]
         diamonds.append([Annotation("crop", (Polygon(tuple(map(float, ring))),)) for ring in rings])
-    project.add(sorted(tmp_path.glob("*.png")), split="pool")
+    project.add(sorted(tmp_path.glob("[0-3].png")), split="pool")
+    project.add(tmp_path / "4.png", split="val")
     monkeypatch.setattr(coaching, "_STEPS", (60, 60))
     with Desk(project) as desk:
         desk.set_up(["crop"])
         for id in range(1, 5):
             assert not coaching.due(desk._space)
             desk.accept(id, desk.open(id).revision, diamonds[id - 1])
+        settle_for_training(desk._space, [])
         true = (tools := desk.editor(5, ())).mask(diamonds[4][5])
 
         def fit():
