@@ -1,6 +1,7 @@
 """The labelling page: how many actions it takes, and how long a labeller waits."""
 
 import math
+import resource
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -10,7 +11,7 @@ import cv2
 import numpy as np
 
 from bench.browser import chromium, drag, served
-from bench.running import Run, apart
+from bench.running import Run, apart, peak_gb
 from bench.trained import images, offer, trained, unseen
 
 # From the last input to the frame after the one in which an element has changed.
@@ -127,6 +128,7 @@ def waits(run: Run) -> dict[str, Any]:
                 page.wait_for_timeout(400)
             nexts.append(_timed(page, "#name", partial(page.keyboard.press, "Enter")))
             training.append(trains())
+    run.peak_gb = peak_gb(resource.getrusage(resource.RUSAGE_CHILDREN))
     return {"next_ms": _spread(nexts), "click_ms": _spread(clicks), "while_training": all(training)}
 
 
@@ -171,6 +173,7 @@ def large(run: Run) -> dict[str, Any]:
             clicks.append(_timed(page, "#list", partial(drag, page, (900, 900), (1500, 1500))))
             page.wait_for_timeout(400)
             nexts.append(_timed(page, "#name", partial(page.keyboard.press, "Enter")))
+    run.peak_gb = peak_gb(resource.getrusage(resource.RUSAGE_CHILDREN))
     return {"frame_ms": _spread(frames), "next_ms": _spread(nexts), "click_ms": _spread(clicks)}
 
 

@@ -10,6 +10,8 @@ import torch
 
 from fieldpick.errors import InputError
 
+_SCORES_IN_CACHE = 2_200_000
+
 
 @dataclass(frozen=True)
 class Hardware:
@@ -51,6 +53,21 @@ class Batching:
                 continue
             yield from results
             items = items[len(batch) :]
+
+
+def attention(queries: torch.Tensor, keys: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
+    """On (B, heads, tokens, D), with queries that are scaled already."""
+    if not (queries.is_cpu and queries.dtype == torch.bfloat16):
+        return torch.nn.functional.scaled_dot_product_attention(queries, keys, values, scale=1)
+    # PyTorch's fused CPU kernel leaves the bf16 instructions of some processors unused. Plain products use them,
+    # a few heads or rows at a time so that the scores stay in the processor's cache.
+    heads = max(2, _SCORES_IN_CACHE // (queries.shape[2] * keys.shape[2]))
+    rows = max(1024, _SCORES_IN_CACHE // keys.shape[2])
+    mixed = []
+    for some, key, value in zip(*(one.flatten(0, 1).split(heads) for one in (queries, keys, values)), strict=True):
+        parts = [(query @ key.mT).softmax(-1) @ value for query in some.split(rows, 1)]
+        mixed.append(torch.cat(parts, 1) if parts[1:] else parts[0])
+    return torch.cat(mixed).view(queries.shape)
 
 
 def out_of_memory() -> InputError:

@@ -135,7 +135,7 @@ class Desk:
     def save(self, id: int, revision: str, objects: Sequence[Annotation], labeller: str = "me") -> str:
         """Keep a draft, and return the new revision. An old `revision` raises `StaleError`, here and below."""
         with self._lock:
-            return self._sheets.save(id, revision, objects, labeller).revision
+            return self._sheets.save(id, revision, objects, labeller)
 
     def accept(self, id: int, revision: str, objects: Sequence[Annotation], seconds: float = 0) -> None:
         """Make these the image's labels. With none, it is labelled as empty."""

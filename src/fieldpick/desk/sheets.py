@@ -1,6 +1,5 @@
 """What each image shows on the page, and the saving of it."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -9,7 +8,6 @@ from fieldpick.labels import IGNORE_LABEL, Annotation, ImageLabels
 from fieldpick.labels.moving import patches
 from fieldpick.store import Store
 from fieldpick.store.images import Entry
-from fieldpick.store.labels import reading_digest
 
 MOST_OBJECTS = 5_000
 _SHOWN = 0.5  # below this certainty, more pre-labels have to be deleted than can be kept
@@ -42,31 +40,30 @@ class Sheets:
 
     def get(self, id: int) -> Sheet:
         store, entry = self._store, self.entry(id)
-        stored, draft, queued = store.labels.of(id), store.drafts.get(id), store.batches.queued(id)
+        revision = store.drafts.revision(id)  # first, so that a change by another process makes it old
+        draft, queued = store.drafts.get(id), store.batches.queued(id)
         reason, sent = queued or ("", ImageLabels(entry.image.width, entry.image.height))
         sent = sent.renamed(aliases := store.labels.aliases())
-        labels = draft.renamed(aliases) if draft else stored or confident(sent)
-        known = [entry.state == "skipped", *(one and reading_digest(one) for one in (stored, draft))]
+        labels = draft.renamed(aliases) if draft else store.labels.of(id) or confident(sent)
         return Sheet(
-            *(id, entry.image.name, entry.state, entry.split, reason),
-            hashlib.sha256(repr(known).encode()).hexdigest()[:16],
+            *(id, entry.image.name, entry.state, entry.split, reason, revision),
             patches(labels) if labels.class_map else labels,
             draft is not None,
             () if sent.class_map else sent.targets,
         )
 
-    def save(self, id: int, revision: str, objects: Sequence[Annotation], labeller: str) -> Sheet:
+    def save(self, id: int, revision: str, objects: Sequence[Annotation], labeller: str) -> str:
         with self._store.atomic():
             sheet = self.get(id)
             labels = self._filled(sheet, objects)
             if sheet.revision != revision and _same(labels, sheet.labels):  # it came twice
-                return sheet
+                return sheet.revision
             _check(sheet, revision)
             if self._is_stored(id, labels):
                 self._store.drafts.drop(id)
             else:
                 self._store.drafts.save(id, labeller, labels)
-            return self.get(id)
+            return self._store.drafts.revision(id)
 
     def accept(self, id: int, revision: str, objects: Sequence[Annotation], seconds: float) -> None:
         store = self._store

@@ -16,6 +16,7 @@ import psutil
 
 from fieldpick.errors import InputError
 from fieldpick.progress import Progress
+from fieldpick.workflows.crew import MAY_GROW
 from fieldpick.workflows.workspace import Workspace
 
 _REPORT_EVERY = 0.25
@@ -33,7 +34,7 @@ class Worker:
         if self._executor is None:
             self._reports, sender = loky.backend.get_context().Pipe(duplex=False)
             self._executor = loky.ProcessPoolExecutor(
-                1, initializer=_settle_in, initargs=(os.getpid(), sender), env=_NO_SPINNING
+                1, initializer=_settle_in, initargs=(os.getpid(), sender), env=_NO_SPINNING | MAY_GROW
             )
         self.doing, executor = (title, 0.0), self._executor
         try:

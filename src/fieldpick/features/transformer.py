@@ -12,11 +12,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from fieldpick.hardware import Hardware
+from fieldpick.hardware import Hardware, attention
 
 type Affine = tuple[Tensor, Tensor]  # weight and bias
 _MEAN, _SPREAD = (123.7, 116.3, 103.5), (58.4, 57.1, 57.4)
-_SCORES_IN_CACHE = 2_200_000
 
 
 class _Block(NamedTuple):
@@ -73,14 +72,7 @@ class Transformer:
 
     def _attended(self, qkv: Tensor) -> Tensor:
         split = qkv.unflatten(2, (3, self._heads, -1)).permute(2, 0, 3, 1, 4)
-        if qkv.is_cpu and qkv.dtype == torch.bfloat16:
-            # PyTorch's fused CPU kernel leaves the bf16 instructions of some processors unused. Plain products use
-            # them, a few heads at a time so that the scores stay in the processor's cache.
-            chunks = (one.split(max(2, _SCORES_IN_CACHE // qkv.shape[1] ** 2)) for one in split.flatten(1, 2))
-            mixed = torch.cat([(q @ k.mT).softmax(-1) @ v for q, k, v in zip(*chunks, strict=True)])
-        else:
-            mixed = functional.scaled_dot_product_attention(split[0], split[1], split[2], scale=1)
-        return mixed.reshape(split.shape[1:]).transpose(1, 2).flatten(2)
+        return attention(split[0], split[1], split[2]).transpose(1, 2).flatten(2)
 
     def _resampled_positions(self, rows: int, columns: int) -> Tensor:
         """(1, 1 + rows * columns, D), with the class token in the first place."""

@@ -10,7 +10,7 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from fieldpick.errors import InputError
-from fieldpick.hardware import Hardware
+from fieldpick.hardware import Hardware, attention
 from fieldpick.hub import locate, quiet_loading
 
 _FILES = ("config.json", "model.safetensors")
@@ -24,11 +24,15 @@ class Sam:
 
     def __init__(self, source: str, hardware: Hardware) -> None:
         folder = locate(source, _FILES, _OFFLINE)
-        from transformers import Sam2Model
+        from transformers import AttentionInterface, Sam2Model
+
+        AttentionInterface.register("fieldpick", _attended)
 
         try:
             with quiet_loading():
-                loaded: Any = Sam2Model.from_pretrained(folder, output_loading_info=True)
+                loaded: Any = Sam2Model.from_pretrained(
+                    folder, attn_implementation="fieldpick", output_loading_info=True
+                )
             network, report = loaded
             if report["missing_keys"]:
                 raise ValueError("they are another model's")
@@ -36,16 +40,18 @@ class Sam:
             raise InputError(f"{source}: not usable as SAM 2.1 weights ({str(error)[:120]}). {_OFFLINE}") from error
         self.hardware, self.side = hardware, network.config.prompt_encoder_config.image_size
         self._network = network.to(hardware.device).eval()
-        self._network.vision_encoder.to(hardware.dtype)
-        self._places = network.get_image_wide_positional_embeddings().detach()
+        self._places = network.get_image_wide_positional_embeddings().detach().to(hardware.dtype)
+        for part in (network.vision_encoder, network.mask_decoder):  # the prompts' places need full precision
+            part.to(hardware.dtype)
+        network.mask_decoder.transformer.register_forward_pre_hook(_by_token, with_kwargs=True)
 
     @torch.inference_mode()
     def look(self, pixels: np.ndarray) -> list[Tensor]:
         shrinking = min(pixels.shape[:2]) > self.side
         square = cv2.resize(pixels, (self.side,) * 2, interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR)
         colours = (torch.from_numpy(square) - torch.tensor(_MEAN)) / torch.tensor(_SPREAD)
-        with self.hardware.autocast():
-            return self._network.get_image_embeddings(colours.permute(2, 0, 1)[None].to(self.hardware.device))
+        levels = self._network.get_image_embeddings(colours.permute(2, 0, 1)[None].to(self._places))
+        return [one.to(self._places).contiguous() for one in levels]
 
     @torch.inference_mode()
     def masks(
@@ -69,6 +75,19 @@ class Sam:
             None if box is None else placed(box.ravel() * self.side),
             None if before is None else placed((2 * before - 1) * _SURE),
         )
-        with self.hardware.autocast():
-            logits, fits, *_ = network.mask_decoder(look[-1], self._places, sparse, dense, several, look[:-1])
+        dense = dense.to(self._places)
+        logits, fits, *_ = network.mask_decoder(look[-1], self._places, sparse, dense, several, look[:-1])
         return logits[0, 0].float().cpu().numpy(), fits[0, 0].float().cpu().numpy()
+
+
+def _by_token(_module: object, _arguments: object, given: dict[str, Any]) -> None:
+    """Each token's numbers side by side in memory, or every sum in the decoder has to gather them."""
+    for name in ("image_embeddings", "image_positional_embeddings"):
+        if name in given:
+            given[name] = given[name].contiguous(memory_format=torch.channels_last)
+
+
+def _attended(
+    _layer: object, query: Tensor, key: Tensor, value: Tensor, scaling: float, **_: object
+) -> tuple[Tensor, None]:
+    return attention(query * scaling, key, value).transpose(1, 2).contiguous(), None

@@ -1,5 +1,7 @@
 """What the labelling page keeps beside labels: drafts, time spent and confirmed objects."""
 
+import hashlib
+
 from fieldpick.labels import ImageLabels
 from fieldpick.store.codec import decode, encode
 from fieldpick.store.database import Database
@@ -14,6 +16,14 @@ class Drafts:
     def get(self, image_id: int) -> ImageLabels | None:
         text = self._database.value(f"SELECT labels {_STANDING} AND id = ?", image_id)
         return decode(text) if text else None
+
+    def revision(self, image_id: int) -> str:
+        """It changes with the image's labels and its draft, and when it is skipped."""
+        rows = self._database.run(
+            f"SELECT state = 'skipped', version_id, (SELECT labels {_STANDING} AND id = ?) FROM images WHERE id = ?",
+            *[image_id] * 2,
+        )
+        return hashlib.sha256(repr(rows.fetchall()).encode()).hexdigest()[:16]
 
     def authors(self) -> dict[int, str]:
         """By image. A skipped image keeps its draft, but is not among these."""

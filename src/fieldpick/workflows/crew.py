@@ -9,7 +9,8 @@ from fieldpick.images.ahead import THREADS, ahead
 if TYPE_CHECKING:
     from fieldpick.hardware import Hardware
 
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+MAY_GROW = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e12"}  # or loky takes a loaded model for a leak, and restarts the worker
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1") | MAY_GROW
 _CHUNK = 128
 _CARD_BYTES_EACH, _MEMORY_BYTES_EACH = 3e9, 4e9
 
