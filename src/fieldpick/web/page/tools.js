@@ -5,6 +5,7 @@ import { colour, project } from "./server.js";
 import { distance, geometry, handles, reshaped, spanned, under } from "./shapes.js";
 
 const REACH = { mouse: 8, pen: 10, touch: 18 }; // screen pixels
+const MOUSE = matchMedia("(pointer: fine)").matches;
 const sam = () => project.sam !== "missing";
 const outlines = () => project.task !== "boxes";
 const boxOf = ({ path }) => spanned(path[0], path.at(-1));
@@ -60,9 +61,9 @@ export function makeTools(edits, stage) {
       icon: "M5 3l14 8-6 2-3 7z",
       hint: () =>
         edits.draft?.selected
-          ? `Drag its corners, or choose its class.${sam() ? " Shift-click adds a part, and right-click removes one." : ""}`
+          ? `Drag its corners, or choose its class.${sam() && MOUSE ? " Shift-click adds a part, and right-click removes one." : ""}`
           : sam()
-            ? "Click an object or drag a box around it. Click an outline to mend it, or right-click to delete it."
+            ? `Click an object or drag a box around it. Click an outline to mend it${MOUSE ? ", or right-click to delete it" : ""}.`
             : "Click an outline to mend it, or drag a box.",
       down(gesture, event) {
         const [object, point] = [edits.draft.selected, gesture.path[0]];
