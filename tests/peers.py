@@ -113,20 +113,20 @@ def darwin_reads(folder, format):
 
 def labelme_reads(folder, format):
     """With the flags and shapes as the editor gets them, and masks as its own export draws them."""
-    # Its package imports these for the editor and its models. The loader uses neither.
-    sys.modules.update(dict.fromkeys(("onnxruntime", "PyQt5"), MagicMock()))
-    from labelme import LabelFile, utils
+    sys.modules["PySide6"] = MagicMock()  # its package imports Qt for the editor, and the loader uses none of it
+    from labelme import _utils as utils
+    from labelme._label_file import read_label_file
 
     found = {}
     for file in folder.rglob("*.json"):
-        loaded, groups = LabelFile(str(file)), defaultdict(list)
-        size = utils.img_data_to_arr(loaded.image_data).shape
+        loaded, groups = read_label_file(filename=str(file)), defaultdict(list)
+        size = utils.img_data_to_pil(loaded.image_data).size[::-1]
         for row, shape in enumerate(loaded.shapes):
             groups[shape["label"], -1 - row if shape["group_id"] is None else shape["group_id"]].append(shape)
         found[file.stem] = [
             _object(
                 label,
-                mask=utils.shapes_to_label(size, shapes, {label: 1})[0],
+                mask=utils.shapes_to_label(img_shape=size, shapes=shapes, label_name_to_value={label: 1})[0],
                 kinds=[shape["shape_type"] for shape in shapes],
                 score=shapes[0]["other_data"].get("score"),
                 file_flags=loaded.flags,
