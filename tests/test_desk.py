@@ -170,7 +170,7 @@ def test_the_second_process_picks_compares_audits_and_writes(trained):
         desk.review([first.key])
         assert first.reason and [one.key for one in desk.suspects().tiles] == [one.key for one in others]
 
-        with zipfile.ZipFile(desk.download("predictions", "labelme").result()) as predictions:
+        with zipfile.ZipFile(desk.download("predictions", "labelme").result().path) as predictions:
             assert sum(name.endswith(".json") for name in predictions.namelist()) == 74
         running = desk.train()
         while desk.activity().doing is None:
@@ -192,6 +192,10 @@ def test_a_folder_becomes_a_project_beside_it_once(tmp_path):
     again, added = project_for(tmp_path / "photos")
     assert (again.status().task, again.classes, added.known) == ("boxes", ["ear"], 3)
     assert project_for(project.path)[0].path == project.path
+    (tmp_path / "empty").mkdir()
+    with pytest.raises(InputError):
+        project_for(tmp_path / "empty")
+    assert not (tmp_path / "empty-fieldpick").exists()
     with pytest.raises(InputError, match="its task is boxes"):
         project_for(project.path, task="semantic")
 
@@ -211,6 +215,7 @@ def test_without_sam_a_click_says_why(project, tmp_path, tiny_encoder):
     project.add(photos(tmp_path / "photos", 1))
     configure(project.path, sam=str(shutil.copytree(tiny_encoder, tmp_path / "other")))
     with Desk(project) as desk, pytest.raises(InputError, match="not usable as SAM"):
+        desk.set_up(["weed"])
         desk.click(1, [], Prompt([(5, 5)]))
 
 

@@ -4,10 +4,7 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Self
-
-from filelock import FileLock, Timeout
 
 from fieldpick.arguments import check_choice, check_training
 from fieldpick.desk import jobs, pictures
@@ -15,9 +12,11 @@ from fieldpick.desk.assistant import Assistant, window_for
 from fieldpick.desk.clicking import clicked
 from fieldpick.desk.grid import Grid, Tile, Tiles
 from fieldpick.desk.handing import Handing
+from fieldpick.desk.jobs import Download
 from fieldpick.desk.learner import Learner
 from fieldpick.desk.masking import Prompt
 from fieldpick.desk.overview import Overview, overview
+from fieldpick.desk.settling import claimed
 from fieldpick.desk.sheets import Sheet, Sheets
 from fieldpick.errors import InputError
 from fieldpick.files import PROJECT_FILE
@@ -30,7 +29,7 @@ from fieldpick.project import Project
 from fieldpick.workflows.classes import declare
 from fieldpick.workflows.workspace import UNASKED, Workspace
 
-__all__ = ["Activity", "Desk", "Overview", "Prompt", "Sheet", "Tile", "Tiles"]
+__all__ = ["Activity", "Desk", "Download", "Overview", "Prompt", "Sheet", "Tile", "Tiles"]
 
 
 @dataclass(frozen=True)
@@ -57,11 +56,7 @@ class Desk:
     def __init__(self, project: Project, *, minutes: float | None = None) -> None:
         """`minutes` is the time of each training."""
         check_training(minutes, 0)
-        self._claim = FileLock(project.path / ".desk.lock", thread_local=False)
-        try:
-            self._claim.acquire(timeout=0)
-        except Timeout as error:
-            raise InputError(f"{project.path}: it is being labelled already. Open that page, or stop it.") from error
+        self._claim = claimed(project.path)
         self._space, self._lock = Workspace(project.path, SILENT), threading.RLock()
         self._store = self._space.store
         self._sheets, self._handing = Sheets(self._store), Handing(self._space)
@@ -170,6 +165,8 @@ class Desk:
         """What SAM makes of the prompt. Nothing is saved."""
         with self._lock:
             hints, first = self._sheets.get(id).hints, next(iter(self._store.labels.classes()), None)
+        if first is None:
+            raise InputError("The project has no class yet. Name one with `set_up`.")
         prompt = replace(prompt, otherwise=prompt.otherwise or first)
         return clicked(self._assistant, self._image(id), self.editor(id, objects), hints, prompt)
 
@@ -197,7 +194,7 @@ class Desk:
     def train(self) -> Future[None]:
         return self._learner.train()
 
-    def download(self, kind: str, format: str = "coco") -> Future[Path]:
+    def download(self, kind: str, format: str = "coco") -> Future[Download]:
         """Write `predictions` for all images, the `labels` or the `report` into the project's downloads folder."""
         check_choice("download", kind, *jobs.DOWNLOADS)
         check_choice("format", format, *FORMATS)

@@ -1,6 +1,7 @@
 """The slow work behind the page. Each job runs in the learner's process, and takes that process's own workspace."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from fieldpick.errors import InputError
 from fieldpick.images import ImageRef
 from fieldpick.images.views import GLANCE, whole
 from fieldpick.labels import Annotation
+from fieldpick.picking.auto import NO_MODEL
 from fieldpick.project import Project
 from fieldpick.store.batches import PAGE, Item
 from fieldpick.workflows import picking
@@ -20,12 +22,20 @@ DOWNLOADS = {"predictions": "predictions-{}.zip", "labels": "labels-{}.zip", "re
 FAINTEST = 0.1  # objects under the usual certainty are not shown, but tell the class of one that is clicked
 
 
+@dataclass(frozen=True)
+class Download:
+    path: Path
+    notes: list[str]  # what was left out, or is amiss
+
+
 def top_up(space: Workspace, count: int) -> int:
     """Returns how many images joined the queue."""
     request = picking.Request(count)
     with space.exclusive(), space.on(None):
         items, guide = picking.select(space, request, picking.adopt(space, request), [])
         items = picking.prelabelled(space, items, guide, True, FAINTEST)
+        # By the time that an image is shown, there may be a model.
+        items = [replace(one, reason=one.reason.removeprefix(NO_MODEL)) for one in items]
         with space.store.atomic():  # someone may have drawn one at random meanwhile
             free = space.store.images.all(state="unlabelled", ids=(one.image_id for one in items))
             if items := _mixed(items, {one.id: one.split for one in free}):
@@ -82,16 +92,22 @@ def suspect(space: Workspace) -> list[tuple[int, int | None, Annotation, str]]:
     return [(id, versions.get(id), doubt.where, doubt.reason) for id, doubt in found if doubt.where and doubt.score > 0]
 
 
-def download(space: Workspace, kind: str, format: str) -> Path:
+def download(space: Workspace, kind: str, format: str) -> Download:
     file = space.root / "downloads" / DOWNLOADS[kind].format(format)
+    notes = list[str]()
     file.parent.mkdir(exist_ok=True)
     file.unlink(missing_ok=True)
     with Project(space.root, progress=space.progress) as project:
         if kind == "report":
             project.report(file)
         elif kind == "labels":
-            project.export(file, format)
+            notes += project.export(file, format).notes
         else:
-            files = {entry.image.path: None for entry in space.present(space.store.images.all(), [])}
-            project.predict(list(files), file, to=format, passes=0)
-    return file
+            files = {entry.image.path: None for entry in space.present(space.store.images.all(), notes)}
+            written = project.predict(list(files), file, to=format, passes=0)
+            notes += written.notes
+            if not any(written.objects.values()):
+                notes.append(
+                    "The model is not sure of any object yet, so the predictions are empty. Label more images."
+                )
+    return Download(file, notes)

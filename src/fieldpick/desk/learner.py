@@ -72,13 +72,14 @@ class Learner:
             while not self._closed:
                 self._wake.clear()
                 if self._waiting:
-                    future, job = self._asked[self._waiting.pop(0)]
+                    future, job = self._asked[title := self._waiting.pop(0)]
                     try:
                         future.set_result(job())
                         self.problem = None
                     except Exception as error:
                         future.set_exception(error)
-                        self.problem = str(error)
+                        if title == "Training":  # the page waits for the others, and shows their faults in place
+                            self.problem = str(error)
                 elif not (self._by_itself and self._unasked(space)):
                     self._wake.wait(1)
         for title in self._waiting:

@@ -1,8 +1,11 @@
 """From a bare folder to a project that can be labelled."""
 
+import shutil
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
+
+from filelock import BaseFileLock, FileLock, Timeout
 
 from fieldpick.arguments import PathLike, many
 from fieldpick.errors import InputError
@@ -36,7 +39,7 @@ def project_for(
     if not known and folder is None:
         first = found[0]
         root = (root if isinstance(first, Url) else first.parent) / f"{first.name}-fieldpick"
-    new = not (known or (root / PROJECT_FILE).is_file())
+    new, ours = not (known or (root / PROJECT_FILE).is_file()), not root.exists()
     try:
         project = (
             Project.init(root, task or "instance", classes, encoder=encoder, progress=progress)
@@ -50,5 +53,25 @@ def project_for(
             store.set_fact(UNASKED, True)
     if task not in (None, actual := project.status().task):
         raise InputError(f"{project.path}: its task is {actual}. For {task}, name a new project with -C DIR.")
+    claimed(project.path).release()
     project.edit_classes(new_classes=classes)
-    return project, project.add(found) if found else None
+    try:
+        return project, project.add(found) if found else None
+    except InputError:
+        if ours:
+            project.close()
+            shutil.rmtree(root)
+        raise
+
+
+def claimed(root: Path) -> BaseFileLock:
+    """The right to be the project's one desk."""
+    lock = FileLock(root / ".desk.lock", thread_local=False)
+    try:
+        lock.acquire(timeout=0)
+    except Timeout as error:
+        raise InputError(
+            f"{root}: it is being labelled already. Open the address that the first `fieldpick label` printed, "
+            "or stop that one with Ctrl-C."
+        ) from error
+    return lock

@@ -9,6 +9,7 @@ from fieldpick.picking import Candidates, Evidence, Pick, coverage
 from fieldpick.picking.contents import regressed
 from fieldpick.picking.coverage import Cover, directions, novelty, standing
 
+NO_MODEL = "no model yet; "
 _OBJECTS_PER_IMAGE = 6
 _FAINTEST = 0.15
 _COVER_POWER = 0.2
@@ -21,7 +22,7 @@ _WEAKNESS = 10  # a weak detection against an unfamiliar object or scene, as a s
 def pick(evidence: Evidence, count: int, rng: np.random.Generator) -> list[Pick]:
     found, counts = evidence.candidates, evidence.known_counts
     if found is None:
-        return [one._replace(reason=f"no model yet; {one.reason}") for one in coverage.pick(evidence, count, rng)]
+        return [one._replace(reason=NO_MODEL + one.reason) for one in coverage.pick(evidence, count, rng)]
     assert counts is not None and evidence.known_objects is not None
     cover, centre = Cover(evidence, rng), found.embeddings.mean(0)
     objects, known = directions(found.embeddings, centre), directions(evidence.known_objects, centre)

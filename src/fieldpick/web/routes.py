@@ -7,7 +7,7 @@ from fastapi import APIRouter, Depends, Path, Query, Request
 from fastapi.responses import FileResponse, JSONResponse, Response
 from pydantic import Field
 
-from fieldpick.desk import Desk, Overview, Prompt, Sheet, Tiles
+from fieldpick.desk import Desk, Download, Overview, Prompt, Sheet, Tiles
 from fieldpick.errors import InputError
 from fieldpick.formats.registry import FORMATS
 from fieldpick.images.drawing import class_hex
@@ -238,18 +238,19 @@ def start_download(request: Request, desk: Desked, kind: Kind, format: str = "co
 
 
 @api.get("/downloads/{kind}")
-def download_state(request: Request, kind: Kind, format: str = "coco") -> dict[str, bool]:
-    return {"ready": _written(request, kind, format) is not None}
+def download_state(request: Request, kind: Kind, format: str = "coco") -> dict[str, Any]:
+    written = _written(request, kind, format)
+    return {"ready": written is not None, "notes": written.notes if written else []}
 
 
 @api.get("/downloads/{kind}/file")
 def download(request: Request, kind: Kind, format: str = "coco") -> FileResponse:
-    if (file := _written(request, kind, format)) is None:
+    if (written := _written(request, kind, format)) is None:
         raise InputError(f"The {kind} download is still being written. Ask again when it is ready.")
-    return FileResponse(file, filename=file.name)
+    return FileResponse(written.path, filename=written.path.name)
 
 
-def _written(request: Request, kind: str, format: str) -> Any:
+def _written(request: Request, kind: str, format: str) -> Download | None:
     if (future := request.app.state.downloads.get((kind, format))) is None:
         raise InputError(f"Nobody has asked for the {kind} in this format yet. POST to /api/downloads/{kind} first.")
     return future.result() if future.done() else None

@@ -20,11 +20,12 @@ export function drawing(tag, attributes, ...children) {
 export const swatch = (background) => make("span", { className: "swatch", style: { background } });
 export const text = (words) => make("span", { className: "text", title: words }, words);
 export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+export const spoken = (message) => message.replaceAll(/`([^`]*)`/g, "“$1”"); // messages are written for a terminal
 export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 let hiding;
 export function toast(message) {
-  Object.assign($("#toast"), { textContent: message, hidden: false });
+  Object.assign($("#toast"), { textContent: spoken(message), hidden: false });
   clearTimeout(hiding);
   hiding = setTimeout(() => ($("#toast").hidden = true), 2000 + 50 * message.length);
 }

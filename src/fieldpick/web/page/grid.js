@@ -24,6 +24,10 @@ function crop({ key, image, size, object }) {
     context.drawImage(picture, window[0], window[1], window[2] - window[0], window[3] - window[1]);
     paint(context, object, colour(object.label), SIDE / side, { fill: 0, width: 2.5 });
   };
+  picture.onerror = () => {
+    const context = Object.assign(canvas.getContext("2d"), { font: "22px system-ui", fillStyle: "#ffc145", textAlign: "center" });
+    context.fillText("Its file is gone", SIDE / 2, SIDE / 2);
+  };
   return crops.set(id, canvas).get(id);
 }
 
@@ -90,7 +94,7 @@ async function load(wanted, { offset = 0, again = false } = {}) {
 async function review(change) {
   if (!chosen.size) return;
   await call("POST", "review", { keys: [...chosen], ...change }).then(
-    () => toast(`${counted(chosen.size, "object")} ${change.delete ? "deleted" : change.label ? `changed to ${change.label}` : "confirmed"}.`),
+    () => toast(`${counted(chosen.size, "object")} ${change.delete ? "deleted" : change.label ? `changed to ${change.label}` : "confirmed"}. The command “fieldpick undo” takes it back.`),
     (error) => toast(error.message),
   );
   chosen.clear();

@@ -1,6 +1,6 @@
 // Chooses the view, and keeps the header current.
 
-import { $, counted, make, pause, toast } from "./dom.js";
+import { $, counted, make, pause, spoken, toast } from "./dom.js";
 import objects from "./grid.js";
 import label from "./labelling.js";
 import progress from "./progress.js";
@@ -45,7 +45,7 @@ function route() {
 }
 
 function showProblems(...problems) {
-  $("#problem").textContent = problems.filter(Boolean).join("\n");
+  $("#problem").textContent = spoken(problems.filter(Boolean).join("\n"));
   $("#problem").hidden = !$("#problem").textContent;
 }
 

@@ -53,7 +53,7 @@ function dot(context, point, radius, fillStyle, scale) {
 
 function caption(context, object, scale, named) {
   const words = [named && title(object).slice(0, 30), doubtful(object) && "?"].filter(Boolean).join(" ");
-  const [left, top] = geometry(object).box;
+  const [left, top] = geometry(object).peak;
   const y = Math.max(top - 20 / scale, 0);
   context.fillStyle = doubtful(object) ? AMBER : colour(object.label);
   context.fillRect(left, y, context.measureText(words).width + 8 / scale, 17 / scale);

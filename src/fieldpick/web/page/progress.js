@@ -1,6 +1,6 @@
 // The progress view: the learning curve, the counts, the advice and the downloads.
 
-import { $, counted, drawing, make, pause, text, toast } from "./dom.js";
+import { $, counted, drawing, make, pause, spoken, text, toast } from "./dom.js";
 import { call, colour, project, refresh } from "./server.js";
 
 const [LEFT, RIGHT, TOP, BOTTOM] = [40, 585, 12, 262];
@@ -60,7 +60,9 @@ async function download(button) {
   try {
     const query = new URLSearchParams({ format: $("#format").value });
     await call("POST", `downloads/${kind}?${query}`);
-    while (!(await call("GET", `downloads/${kind}?${query}`)).ready) await pause(300);
+    let state;
+    while (!(state = await call("GET", `downloads/${kind}?${query}`)).ready) await pause(300);
+    $("#notes").textContent = spoken(state.notes.join(" "));
     make("a", { href: `api/downloads/${kind}/file?${query}`, download: "" }).click();
   } catch (error) {
     toast(error.message);

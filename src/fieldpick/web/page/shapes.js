@@ -17,19 +17,21 @@ const known = new WeakMap();
 export function geometry({ parts }) {
   if (known.has(parts)) return known.get(parts);
   const box = [Infinity, Infinity, -Infinity, -Infinity];
+  let peak;
   const paths = parts.map((part) => {
     const path = new Path2D();
     for (const ring of rings(part)) {
       pairs(ring).forEach(([x, y], at) => {
         if (at) path.lineTo(x, y);
         else path.moveTo(x, y);
+        if (y < box[1]) peak = [x, y];
         box.splice(0, 4, Math.min(box[0], x), Math.min(box[1], y), Math.max(box[2], x), Math.max(box[3], y));
       });
       path.closePath();
     }
     return path;
   });
-  known.set(parts, { paths, box, area: (box[2] - box[0]) * (box[3] - box[1]) });
+  known.set(parts, { paths, box, peak, area: (box[2] - box[0]) * (box[3] - box[1]) });
   return known.get(parts);
 }
 
