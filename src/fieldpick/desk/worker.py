@@ -82,6 +82,8 @@ def _settle_in(parent: int, pipe: Any) -> None:
     _Reporter.pipe = pipe
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     psutil.Process().nice(psutil.IDLE_PRIORITY_CLASS if sys.platform == "win32" else 19)
+    if sys.platform == "linux":  # a click then takes the core at once, not at the end of a time slice
+        os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
     threading.Thread(target=follow, daemon=True).start()
 
 
