@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from helpers import train_briefly
 from hypothesis import settings
 
 from fieldpick import InputError, Project
@@ -66,7 +67,7 @@ def _trained(tmp_path_factory, tiny_encoder, field):
     with Project.init(root / "farm", encoder=tiny_encoder) as made:
         made.add(field)
         made.add(root / "unlabelled", labels=False)
-        made.train(minutes=0.15)
+        train_briefly(made)
     return root / "farm"
 
 

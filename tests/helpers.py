@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -113,3 +114,10 @@ def cocoeval(project, folder, kind):
     judge.accumulate()
     judge.summarize()
     return 100 * judge.stats[:2]
+
+
+def train_briefly(project):
+    """By steps, since what a training to the clock learns depends on how busy the machine is."""
+    from fieldpick.workflows.training import Course, train
+
+    return train(project._space, Course(steps=150), time.monotonic())

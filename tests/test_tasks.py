@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import cocoeval, photo
+from helpers import cocoeval, photo, train_briefly
 from PIL import Image
 
 from fieldpick import InputError, Project, Recipe, Uncertainty
@@ -30,7 +30,7 @@ def _farms(tmp_path_factory, tiny_encoder, field):
         with Project.init(root / task, task, encoder=tiny_encoder) as made:
             made.add(field)
             made.add(root / "unlabelled", labels=False)
-            made.train(minutes=0.15)
+            train_briefly(made)
     return root
 
 
