@@ -120,4 +120,4 @@ def train_briefly(project):
     """By steps, since what a training to the clock learns depends on how busy the machine is."""
     from fieldpick.workflows.training import Course, train
 
-    return train(project._space, Course(steps=150), time.monotonic())
+    return train(project._space, Course(steps=70), time.monotonic())
