@@ -42,7 +42,7 @@ _GLANCE = 1500  # ms that a quick labeller looks at an image before acting
 
 def actions(run: Run, name: str, most: int) -> dict[str, Any]:
     project, scores = trained(run, name)
-    return {"scores": scores, **apart(counted, project, "test", most // (12 if run.quick else 1))}
+    return {"scores": scores, **apart(counted, project, "test", most // (24 if run.quick else 1))}
 
 
 def counted(folder: Path, split: str, most: int) -> dict[str, Any]:
@@ -106,7 +106,7 @@ def strawberry(run: Run) -> dict[str, Any]:
 def waits(run: Run) -> dict[str, Any]:
     """All of it while the model trains."""
     project, _ = trained(run, "strawberry")
-    offer(run, project, *unseen(run, "strawberry")[:: 1 if run.quick else 6])
+    offer(run, project, *unseen(run, "strawberry")[:: 4 if run.quick else 6])
     apart(_coach, project)
     with served("-C", project, "label", "--minutes", 5) as (url, _), chromium() as browser:
         page, nexts, clicks, training = _opened(browser, url), [], [], []
