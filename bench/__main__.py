@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from bench import bald, cluster, formats, gpu, label, loop, maskal, rounds, saving, scale, selection, tasks
+from bench import bald, cluster, formats, gpu, label, loop, maskal, rounds, saving, scale, selection, tasks, traits
 from bench.running import Run, machine
 
 BENCHMARKS = {
@@ -25,6 +25,7 @@ BENCHMARKS = {
     "commands": scale.COMMANDS,
     "ray": cluster.PARTS,
     "label": label.PARTS,
+    "traits": traits.PARTS,
 }
 _DRAW_THEIR_DATA = {"formats", "gpu"}
 

@@ -26,6 +26,11 @@ def check_training(minutes: float | None, seed: int) -> None:
     check_seed(seed)
 
 
+def check_share(name: str, share: float | None) -> None:
+    if share is not None and not 0 <= share <= 1:
+        raise InputError(f"The {name} is {share}; it must be from 0 to 1.")
+
+
 def check_seed(seed: int) -> None:
     if not 0 <= seed < 2**63:
         raise InputError(f"The seed is {seed}; it must be a whole number from 0 up.")

@@ -9,10 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
-from fieldpick.arguments import PathLike, check_choice, check_seed, check_training, many, sampling
+from fieldpick.arguments import PathLike, check_choice, check_seed, check_share, check_training, many, sampling
 from fieldpick.errors import InputError
 from fieldpick.files import PROJECT_FILE
-from fieldpick.labels import CONFIDENT, IGNORE_LABEL, ImageLabels
+from fieldpick.labels import IGNORE_LABEL, ImageLabels
 from fieldpick.options import Recipe, Uncertainty
 from fieldpick.progress import SILENT, Progress
 from fieldpick.results import (
@@ -21,6 +21,7 @@ from fieldpick.results import (
     Cancelled,
     Collected,
     Evaluation,
+    Measured,
     PixelEvaluation,
     Simulation,
     Split,
@@ -314,7 +315,7 @@ class Project:
         out: PathLike,
         *,
         to: str = "labelme",
-        min_score: float = CONFIDENT,
+        min_score: float | None = None,
         overlays: bool = False,
         model: object = None,
         rename: Mapping[str, str] | None = None,
@@ -328,8 +329,7 @@ class Project:
         from fieldpick.formats.registry import FORMATS
         from fieldpick.workflows.finding import existing
 
-        if not 0 <= min_score <= 1:
-            raise InputError(f"The lowest certainty to keep is {min_score}; it must be from 0 to 1.")
+        check_share("lowest certainty to keep", min_score)
         if passes:
             Uncertainty(passes)
         check_choice("format", to, *FORMATS, "geojson")
@@ -338,8 +338,74 @@ class Project:
         from fieldpick.workflows.predicting import Wish, predict
 
         with self._space.on(ray):
-            wish = Wish(FORMATS.get(to), min_score, overlays, passes, cutting)
-            return predict(self._space, open_model(self._space, model, rename), found, out, wish)
+            opened = open_model(self._space, model, rename)
+            wish = Wish(FORMATS.get(to), opened.least(min_score), overlays, passes, cutting)
+            return predict(self._space, opened, found, out, wish)
+
+    def measure(
+        self,
+        paths: PathLike | Sequence[PathLike],
+        out: PathLike,
+        *,
+        per: str = "image",
+        part: str | None = None,
+        whole: str | None = None,
+        rest: str | None = None,
+        labels: bool = False,
+        model: object = None,
+        rename: Mapping[str, str] | None = None,
+        min_score: float | None = None,
+        scale: str | None = None,
+        plots: PathLike | None = None,
+        join: PathLike | None = None,
+        by: Sequence[str] = (),
+        trait: str | None = None,
+        sides: bool = False,
+        equal: float = 0.05,
+        level: float = 0.9,
+        doubtful: int = 0,
+        to: str = "labelme",
+        overlays: bool = False,
+        every: float = 1.0,
+        window: int | None = None,
+        bands: Sequence[int | str] = (),
+    ) -> Measured:
+        """Write a table of traits to a CSV file, or all three to a folder or zip. No `paths` means all images."""
+        from fieldpick.formats.registry import FORMATS
+        from fieldpick.report.traits import traits_page
+        from fieldpick.workflows.finding import existing
+        from fieldpick.workflows.measuring import TABLES, Wish, pair_of
+        from fieldpick.workflows.measuring.measuring import measure
+        from fieldpick.workflows.measuring.siting import parse_scale
+
+        check_choice("table", per, *TABLES)
+        check_choice("labelling tool", to, *FORMATS)
+        shares = {"lowest certainty to keep": min_score, "tolerance for equal": equal}
+        for name, share in shares.items():
+            check_share(name, share)
+        wish = Wish(
+            per=per,
+            pair=pair_of(part, whole, rest),
+            labels=labels,
+            model=model,
+            rename=rename or {},
+            min_score=min_score,
+            scale=None if scale is None else parse_scale(scale),
+            plots=None if plots is None else existing([plots])[0],
+            join=None if join is None else existing([join])[0],
+            by=many(by),
+            trait=trait,
+            sides=sides,
+            equal=equal,
+            level=level,
+            doubtful=doubtful,
+            to=to,
+            overlays=overlays,
+            sampling=sampling(every, window, bands),
+        )
+        found, file = existing(many(paths), urls=True), Path(out).expanduser().absolute()
+        with self._space.on(None):
+            return measure(self._space, found, file, wish, lambda findings: traits_page(findings, self.path.name))
 
     def stability(
         self, images: int = 20, *, model: object = None, uncertainty: Uncertainty = _USUAL, seed: int = 0

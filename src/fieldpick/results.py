@@ -286,3 +286,50 @@ class Forecast:
     gains: list[Gain]
     stop: bool
     advice: str
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """Of a predicted trait with the held-out labels."""
+
+    count: int
+    r2: float | None  # None where the labels do not vary
+    mae: float
+    bias: float  # predicted less true
+
+
+@dataclass(frozen=True)
+class Widths:
+    level: float
+    labels: int  # ratios that the intervals were calibrated on
+    width: float  # the mean of those written
+    constant_width: float  # what intervals of one width would have
+
+
+@dataclass(frozen=True)
+class Contrast:
+    first: str
+    second: str
+    test: str  # paired or Welch
+    plots: tuple[int, int]
+    means: tuple[float, float]
+    interval: Interval | None  # of first less second; None with too few plots
+    p: float | None
+
+
+@dataclass(frozen=True)
+class Measured:
+    path: Path  # the table, or the folder with all three
+    page: Path | None  # None within a zip
+    images: int
+    rows: int
+    empty: int  # images with no value, each with its reason in the table
+    trait: str  # what treatments are compared on
+    validation: dict[str, Agreement]  # by trait
+    intervals: Widths | None
+    contrasts: list[Contrast]
+    not_two: list[str]  # with sides: photos that do not have exactly two wholes
+    confusion: dict[str, dict[str, int]]  # with sides: which has more, by the labels and then by the model
+    left_out: list[str]
+    notes: list[str]
+    batch: Batch | None = None

@@ -8,10 +8,9 @@ from typing import Any
 import click
 from click import argument, option, pass_obj
 
-from fieldpick.cli import options, wording
+from fieldpick.cli import findings, options, wording
 from fieldpick.cli.terminal import Call, TerminalProgress
 from fieldpick.conversion import convert
-from fieldpick.labels import CONFIDENT
 from fieldpick.project import Project
 
 
@@ -237,7 +236,7 @@ def evaluate(call: Call, **given: Any) -> None:
 @options.every
 @options.window
 @options.bands
-@option("--min-score", default=CONFIDENT, show_default=True, help="The lowest certainty to keep.")
+@options.min_score
 @option("--passes", default=20, show_default=True, help="Passes with dropout, for the certainties; 0 for none.")
 @option("--overlays", is_flag=True, help="Also draw the objects on copies of the images.")
 @options.model
@@ -248,6 +247,38 @@ def predict(call: Call, **given: Any) -> None:
     """Find objects, or name pixels, in any images."""
     result = call.project().predict(**given)
     call.show(result, wording.written(result))
+
+
+@app.command()
+@argument("paths", metavar="[PATH...]", nargs=-1)
+@option("--out", metavar="F.csv", required=True, help="The table; or a folder or zip, for all three.")
+@option("--per", default="image", show_default=True, help="What a row is: object, image or group.")
+@option("--part", metavar="CLASS", help="Measure this class's share of a whole.")
+@option("--whole", metavar="CLASS", help="The class that outlines all of it: part / whole.")
+@option("--rest", metavar="CLASS", help="Or the class of the remainder: part / (part + rest).")
+@option("--labels", is_flag=True, help="Measure the project's labels, in place of predictions.")
+@option("--scale", metavar="SIZE", help="A pixel's size, such as 0.4mm or 10cm/236px. A GeoTIFF has its own.")
+@option("--plots", metavar="F.geojson", help="Polygons on a mosaic. Each gets a row.")
+@option("--join", metavar="F.csv", help="Your table of images or plots, with treatments, dates or sides.")
+@option("--by", metavar="A,B", callback=options.listed, help="The columns of a group. Default: plot and treatment.")
+@option("--trait", metavar="COLUMN", help="What treatments are compared on. Default: ratio, cover or count.")
+@option("--sides", is_flag=True, help="Compare the left whole with the right one.")
+@option("--equal", default=0.05, show_default=True, help="The difference in ratio up to which sides are equal.")
+@option("--level", default=0.9, show_default=True, help="Of the ratios' intervals.")
+@option("--doubtful", metavar="N", default=0, help="Write the N least sure images as the next batch.")
+@options.tool
+@option("--overlays", is_flag=True, help="Also draw what was measured on a copy of every image.")
+@options.min_score
+@options.model
+@options.rename
+@options.every
+@options.window
+@options.bands
+@pass_obj
+def measure(call: Call, **given: Any) -> None:
+    """Write tables of counts, sizes, cover or the part of a whole."""
+    result = call.project().measure(**given)
+    call.show(result, findings.measured(result, call.command))
 
 
 @app.command()

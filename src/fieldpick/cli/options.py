@@ -128,3 +128,4 @@ every = option(
 window = option("--window", metavar="PIXELS", type=int, help="Cut every TIFF into windows. Default: mosaics, at 1024.")
 bands = option("--bands", metavar="R,G,B", callback=listed, help="A mosaic's bands to show, by number or name.")
 ray = option("--ray", metavar="ADDRESS", help="Do the work on this Ray cluster: HOST:PORT or auto.")
+min_score = option("--min-score", type=float, help="The lowest certainty to keep. Default: the model's, or 0.4.")

@@ -57,8 +57,13 @@ def windows(path: Path, sampling: Sampling, progress: Progress) -> list[Inspecti
 
 
 def decode(image: ImageRef, window: Window) -> np.ndarray:
+    return with_data(image, window)[0]
+
+
+def with_data(image: ImageRef, window: Window) -> tuple[np.ndarray, np.ndarray]:
+    """Its pixels, and which of them are not nodata."""
     with _opened(image.path) as source:
-        return _read(source, window, image.width, image.height)[0]
+        return _read(source, window, image.width, image.height)
 
 
 def placement(path: Path) -> tuple[tuple[float, ...], str | None]:

@@ -9,7 +9,7 @@ import numpy as np
 from fieldpick.errors import InputError
 from fieldpick.labels import Annotation, Box, ImageLabels, Polygon, Shape, bounds
 from fieldpick.labels.outline import outline
-from fieldpick.labels.raster import Cutout, rasterise, to_bitmap
+from fieldpick.labels.raster import Cutout, rasterise, to_bitmap, union
 
 type Path = Sequence[tuple[float, float]]
 _SHIFT = 4  # bits of a pixel that OpenCV draws to
@@ -47,7 +47,7 @@ class Editor:
         if row is None:
             return self.place(Annotation(label, self.shaped(stroke)))
         one = self.labels.objects[row]
-        return self.place(self._redrawn(one, _union(self.mask(one), stroke)), row)
+        return self.place(self._redrawn(one, union(self.mask(one), stroke)), row)
 
     def erase(self, row: int | None, path: Path, radius: float) -> Change:
         """From the object at `row`, or from all."""
@@ -58,7 +58,7 @@ class Editor:
     def merge(self, row: int, other: int) -> Change:
         """The first one's class and attributes stay."""
         one, two = self.labels.objects[row], self.labels.objects[other]
-        merged = self._redrawn(one, _union(self.mask(one), self.mask(two)))
+        merged = self._redrawn(one, union(self.mask(one), self.mask(two)))
         return Change(sorted({row, other}), [replace(merged, attributes={**two.attributes, **one.attributes})])
 
     def split(self, row: int | None, path: Path) -> Change:
@@ -113,12 +113,6 @@ class Editor:
         if canvas.size:
             cv2.polylines(canvas, [fine.astype(np.int32)], False, 1, max(1, round(2 * radius)), shift=_SHIFT)
         return Cutout(int(start[0]), int(start[1]), canvas.view(bool)).trimmed()
-
-
-def _union(one: Cutout, other: Cutout) -> Cutout:
-    edges = np.array([one.edges, other.edges])
-    (left, top), (right, bottom) = edges[:, :2].min(0).tolist(), edges[:, 2:].max(0).tolist()
-    return Cutout(left, top, one.within(left, top, right, bottom) | other.within(left, top, right, bottom))
 
 
 def _pieces(mask: Cutout, cut: Cutout, loose: bool) -> list[Cutout]:

@@ -57,6 +57,15 @@ class Cutout(NamedTuple):
         return canvas
 
 
+def union(*masks: Cutout) -> Cutout:
+    edges = np.array([one.edges for one in masks])
+    (left, top), (right, bottom) = edges[:, :2].min(0).tolist(), edges[:, 2:].max(0).tolist()
+    pixels = np.zeros((bottom - top, right - left), bool)
+    for x, y, own in masks:
+        pixels[y - top : y - top + len(own), x - left : x - left + own.shape[1]] |= own
+    return Cutout(left, top, pixels)
+
+
 def to_bitmap(cutout: Cutout) -> Bitmap:
     left, top, pixels = cutout.trimmed()
     height, width = pixels.shape

@@ -30,12 +30,21 @@ class Destination:
             there = self._digest(name, path.read_bytes())
             if there == digest:
                 return
-            if there not in self._ours:
-                raise InputError(f"{path}: exists, and was edited or came from elsewhere. Name another folder.")
+            if there not in self._ours and path.stat().st_size:
+                raise _taken(path)
         self.folder.mkdir(parents=True, exist_ok=True)
         with (self.folder / _LEDGER).open("a") as ledger:
             ledger.write(f"{digest}\n")
         write_whole(path, content)
+
+    def require_free(self, name: str) -> None:
+        """Refuse before the work what `write` would refuse after it."""
+        if (
+            (path := self.folder / name).exists()
+            and path.stat().st_size
+            and (path.is_dir() or not self.as_written(path))
+        ):
+            raise _taken(path)
 
     def withdraw_the_rest(self, keep: Callable[[Path], bool]) -> None:
         """Remove what the same owner wrote before and has not written now. Edited files stay."""
@@ -62,6 +71,10 @@ class Destination:
         return Path(
             os.path.relpath(image.parent.resolve() / image.name, (self.folder / name).parent.resolve())
         ).as_posix()
+
+
+def _taken(path: Path) -> InputError:
+    return InputError(f"{path}: exists, and was edited or came from elsewhere. Name another folder or file.")
 
 
 @contextmanager

@@ -7,21 +7,18 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from itertools import product
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from fieldpick.errors import InputError
-from fieldpick.files import tidy
-from fieldpick.formats.parsing import read_rows
 from fieldpick.images import Frame, Window
 from fieldpick.store.images import Entry
 from fieldpick.workflows.groups import FRAME_NAME
+from fieldpick.workflows.plot_table import by_image, read_lines
 from fieldpick.workflows.workspace import Workspace
 
 _WAYS = "video, folder, name:PATTERN, gps[:METRES], time[:MINUTES] or a CSV file"
 _WINDOWS_PER_BLOCK = 3
 _METRES_PER_DEGREE = 111_320
-_IMAGE_COLUMNS = ("image", "file", "filename", "imagename", "imagefile", "photo", "path", "name")
-_GROUP_COLUMNS = ("plot", "group", "plotid", "plotname", "plotnumber", "plotno", "groupid")
 
 
 def set_groups(space: Workspace, way: str | None, ids: Iterable[int], notes: list[str]) -> None:
@@ -127,37 +124,14 @@ def _visits(entries: Sequence[Entry], pause: float) -> list[str | None]:
 
 
 def _plots(file: Path, paths: Sequence[Path]) -> list[str | None]:
-    rows = [list(map(tidy, row)) for row in read_rows(file)]
-    for first, row in enumerate(rows[:20]):  # noqa: B007 (a title may stand above the header)
-        header = [re.sub(r"\W|_", "", cell.casefold()) for cell in row]
-        image, plot = (
-            [header.index(word) for word in words if word in header] for words in (_IMAGE_COLUMNS, _GROUP_COLUMNS)
-        )
-        if image and plot:
-            break
-    else:
-        raise InputError(f"{file}: it needs a header with the columns `image` and `plot`.")
-    plots: dict[tuple[str, ...], str] = {}
-    for row in rows[first + 1 :]:
-        if len(row) > max(image[0], plot[0]) and row[image[0]] and row[plot[0]]:
-            key = PurePosixPath(row[image[0]].replace("\\", "/").casefold()).parts
-            if plots.setdefault(key, row[plot[0]]).casefold() != row[plot[0]].casefold():
-                raise InputError(
-                    f"{file}: {row[image[0]]} is in both {plots[key]} and {row[plot[0]]}. Keep one row, "
-                    "or add its folder."
-                )
-    spellings: dict[str, str] = {}
-    plots = {key: spellings.setdefault(name.casefold(), name) for key, name in plots.items()}
-    if len({key[-1] for key in plots}) == len(plots):  # the folders may be those of another machine
-        plots = (
-            {key[-1:]: name for key, name in plots.items()}
-            if len({path.name for path in paths}) == len(set(paths))
-            else plots
-        )
-
-    def plot_of(path: Path) -> str | None:
-        parts = PurePosixPath(tidy(path.as_posix()).casefold()).parts
-        endings = (*(parts[start:] for start in range(len(parts))), (tidy(path.stem).casefold(),))
-        return next((plots[ending] for ending in endings if ending in plots), None)
-
-    return list(map(plot_of, paths))
+    lines, plots = (
+        [line for line in read_lines(file, ["image", "plot"]) if line["image"] and line["plot"]],
+        dict[str, str](),
+    )
+    for line in lines:
+        first = plots.setdefault(line["image"].replace("\\", "/").casefold(), line["plot"])
+        if first != line["plot"]:
+            raise InputError(
+                f"{file}: {line['image']} is in both {first} and {line['plot']}. Keep one row, or add its folder."
+            )
+    return [own[0]["plot"] if own else None for own in by_image(lines, paths)]

@@ -22,13 +22,13 @@ class Mosaic:
         """`windows` are those with data, and do not overlap. They do for a class map, which has no objects."""
         first, self.windows, self._class_map = windows[0], windows, class_map
         assert isinstance(first.piece, Window)
-        self.path, self._size = first.path, (first.piece.mosaic_width, first.piece.mosaic_height)
+        self.path, self.size = first.path, (first.piece.mosaic_width, first.piece.mosaic_height)
         self.looks, self._cores = list(windows) * class_map, list[Box]()
-        across, down = (
-            stretches(tile_ranges(extent, side, round(side * _OVERLAP), full=True)) for extent in self._size
-        )
+        if class_map:
+            return
+        across, down = (stretches(tile_ranges(extent, side, round(side * _OVERLAP), full=True)) for extent in self.size)
         mapped = np.array([_place(window).edges for window in windows])
-        for y, x in () if class_map else product(down, across):
+        for y, x in product(down, across):
             core = Box(x.kept.start, y.kept.start, x.kept.stop, y.kept.stop)
             if box_iou(np.array([core.edges]), mapped).any():
                 piece, digest = replace(first.piece, left=x.seen[0], top=y.seen[0]), digest_of(f"{first.digest}{x}{y}")
@@ -38,11 +38,11 @@ class Mosaic:
     def whole(self, found: Iterable[ImageLabels]) -> ImageLabels:
         """From the exact labels of each of its `looks`, those of the mosaic."""
         places = list(map(_place, self.looks))
-        moved = [shifted(one, at.left, at.top, *self._size).objects for one, at in zip(found, places, strict=True)]
+        moved = [shifted(one, at.left, at.top, *self.size).objects for one, at in zip(found, places, strict=True)]
         if self._class_map:
-            return ImageLabels(*self._size, tuple(one for own in moved for one in own), class_map=True)
+            return ImageLabels(*self.size, tuple(one for own in moved for one in own), class_map=True)
         return ImageLabels(
-            *self._size, tuple(joined(list(map(Sighting, places, self._cores, moved, strict=True)), *self._size))
+            *self.size, tuple(joined(list(map(Sighting, places, self._cores, moved, strict=True)), *self.size))
         )
 
     def by_window(self, labels: ImageLabels) -> Iterator[tuple[ImageRef, ImageLabels, ImageLabels]]:

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from fieldpick.errors import InputError
-from fieldpick.labels import IGNORE_LABEL
+from fieldpick.labels import CONFIDENT, IGNORE_LABEL
 from fieldpick.models import Model, Stored
 from fieldpick.models.outside import is_outside, open_outside
 from fieldpick.models.registry import MODELS
@@ -27,6 +27,11 @@ class Opened:
     notes: list[str] = field(default_factory=list)
     stamp: str | None = None  # for a slow model: changes whenever its answers may, so that they can be kept
     source: object = None  # what another machine can open it from: a path, a name or the object
+
+    def least(self, given: float | None) -> float:
+        """The lowest certainty to keep: the one given, or the one that `adapt --recall` set."""
+        own = self.stored.notes.get("threshold", CONFIDENT) if self.stored else CONFIDENT
+        return own if given is None else given
 
     @property
     def encoded(self) -> bool:

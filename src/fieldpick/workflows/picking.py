@@ -103,6 +103,13 @@ def pick(space: Workspace, request: Request, brought: Opened | None = None) -> B
         notes.append(
             f"{waiting:,} images of earlier batches are still out. Label them any time, or run `fieldpick cancel`."
         )
+    return handed_out(space, request, items, guide, notes)
+
+
+def handed_out(
+    space: Workspace, request: Request, items: Sequence[Item], guide: Opened | None, notes: list[str]
+) -> Batch:
+    """These images as a batch, with the guide's pre-labels."""
     exact = Holds.CLASS_MAPS in FORMATS[request.to].holds
     return sending.send(space, record(space, request, prelabelled(space, items, guide, exact)), notes)
 

@@ -4,13 +4,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
-from itertools import islice
 from pathlib import Path
 
 from fieldpick.errors import InputError
-from fieldpick.files import DRAWN_ON, UNREVIEWED, Namer, walk
+from fieldpick.files import DRAWN_ON, UNREVIEWED, Namer
 from fieldpick.formats import Format, Holds, Record
-from fieldpick.images import ImageRef, Sampling, Window, video
+from fieldpick.images import ImageRef, Sampling, video
 from fieldpick.images.drawing import Mark, class_colour, picture
 from fieldpick.images.mosaic import placement
 from fieldpick.labels import IGNORE_LABEL, Annotation, ImageLabels
@@ -20,11 +19,10 @@ from fieldpick.models.recorded import Recorded
 from fieldpick.results import Written
 from fieldpick.workflows.assurance import Assurance
 from fieldpick.workflows.destination import Destination, destination
-from fieldpick.workflows.finding import inspections, is_image, no_images
-from fieldpick.workflows.guessing import Guessing, whole_views
+from fieldpick.workflows.guessing import Guessing
+from fieldpick.workflows.inputs import gathered, on_mosaics, predicted
 from fieldpick.workflows.mosaics import Mosaic
 from fieldpick.workflows.opening import Opened
-from fieldpick.workflows.spreading import spread
 from fieldpick.workflows.tabling import Table
 from fieldpick.workflows.workspace import Workspace
 from fieldpick.workflows.writing import Outcome, safe_name, write_set
@@ -91,22 +89,14 @@ class _Prediction:
 
     def _found(self, paths: list[Path], left_out: list[str]) -> tuple[list[ImageRef], list[Mosaic]]:
         """Photos and frames, and mosaics."""
-        for path in paths:
-            for file in (file for file in walk(path) if file == path or is_image(file)):
-                self._folders[file] = Path() if file == path else Path(*file.parent.parts[len(path.parts) :])
-        if not self._folders:
-            raise no_images(paths)
-        space, sampling, images, mosaics = self._space, self._wish.sampling, list[ImageRef](), list[Mosaic]()
-        sampling = replace(sampling, least_data=0, window=sampling.window if self._format else sampling.side)
-        files = inspections(list(self._folders), sampling, left_out, space.progress, space.cluster)
-        for pieces in filter(None, space.progress.track(files, "Reading images", len(self._folders))):
-            own = [one.image for one in pieces]
-            if isinstance(own[0].piece, Window):
-                mosaics.append(Mosaic(own, sampling.side, self._opened.model.task == "semantic"))
-            elif self._format:
-                images += own
-            else:
-                left_out.append(f"{own[0].path}: not a GeoTIFF, so it has no place on a map. Use another --to.")
+        sampling = (
+            self._wish.sampling if self._format else replace(self._wish.sampling, window=self._wish.sampling.side)
+        )
+        inputs = gathered(self._space, paths, sampling, self._opened.model.task == "semantic")
+        self._folders, images, mosaics = inputs.folders, inputs.images if self._format else [], inputs.mosaics
+        left_out += inputs.left_out
+        unplaced = dict.fromkeys(() if self._format else (image.path for image in inputs.images))
+        left_out += [f"{path}: not a GeoTIFF, so it has no place on a map. Use another --to." for path in unplaced]
         if not (images or mosaics):
             raise InputError("\n".join(left_out[:20]))
         if mosaics and not find_spec("shapely"):
@@ -116,14 +106,11 @@ class _Prediction:
     def _items(
         self, job: Guessing | Assurance, images: Sequence[ImageRef], mosaics: Sequence[Mosaic]
     ) -> Iterator[tuple[Record, ImageRef]]:
-        for image, labels in zip(images, self._predicted(job, images), strict=True):
+        for image, labels in zip(images, predicted(self._space, self._opened, job, images), strict=True):
             yield self._record(image, labels, labels), image
-        looks, exact = [look for mosaic in mosaics for look in mosaic.looks], replace(self._guessing, polygons=False)
-        # The model settles on a scale by the first windows that it sees, and a mosaic's corner is mostly nodata.
-        whole_views(self._space, self._opened.model, looks[len(looks) // 13 :: len(looks) // 6 + 1])
-        stream = self._predicted(replace(job, guessing=exact) if isinstance(job, Assurance) else exact, looks)
-        for mosaic in mosaics:
-            whole = mosaic.whole(islice(stream, len(mosaic.looks)))
+        exact = replace(self._guessing, polygons=False)
+        job = replace(job, guessing=exact) if isinstance(job, Assurance) else exact
+        for mosaic, whole in zip(mosaics, on_mosaics(self._space, self._opened, job, mosaics), strict=True):
             name = self._map(mosaic, whole)
             if not self._format:
                 self._table.note(name, whole)
@@ -133,13 +120,6 @@ class _Prediction:
                 for window, shown, owned in parts:
                     record = self._record(window, outlined(shown) if self._guessing.polygons else shown, owned)
                     yield from [(record, window)] * bool(self._format)
-
-    def _predicted(self, job: Guessing | Assurance, images: Sequence[ImageRef]) -> Iterator[ImageLabels]:
-        views = whole_views(self._space, self._opened.model, images)
-        if views:
-            yield from self._space.progress.track(
-                spread(self._space, job, views, self._opened), "Predicting", len(views)
-            )
 
     def _map(self, mosaic: Mosaic, labels: ImageLabels) -> str:
         """Write a mosaic's GeoJSON, and return the name that the mosaic goes by."""

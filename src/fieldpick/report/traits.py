@@ -1,0 +1,41 @@
+"""The page beside a table of traits."""
+
+from dataclasses import dataclass
+
+from fieldpick.images import ImageRef
+from fieldpick.images.ahead import ahead
+from fieldpick.images.drawing import Mark
+from fieldpick.report.cards import Card, drawn
+from fieldpick.report.pages import render
+from fieldpick.workflows.measuring.checking import NOT_TWO
+from fieldpick.workflows.measuring.measuring import Findings
+from fieldpick.workflows.measuring.scenes import Line
+
+_MOST_PLOTS = 8
+
+
+@dataclass(frozen=True)
+class Scatter:
+    points: list[tuple[float, float]]  # predicted and true
+
+    @property
+    def top(self) -> float:
+        return 1.05 * max(map(max, self.points)) or 1
+
+
+def traits_page(findings: Findings, name: str) -> str:
+    def card(shown: tuple[Line, ImageRef, list[Mark]]) -> Card:
+        line, image, marks = shown
+        return Card(image.name, "" if image.piece and "plot" in line.cells else _said(line), drawn(image, marks, 520))
+
+    plots = {trait: Scatter(points) for trait, points in list(findings.points.items())[:_MOST_PLOTS]}
+    sides, cards = ("left", "equal", "right", NOT_TWO), list(ahead(card, findings.shown))
+    return render("traits.html", name=name, result=findings.result, plots=plots, sides=sides, shown=cards)
+
+
+def _said(line: Line) -> str:
+    cells = line.cells
+    words = [f"{name} {cells[name]:.1%}" for name in ("ratio", "cover") if cells.get(name) is not None]
+    words += [f"({cells['ratio_low']:.1%} to {cells['ratio_high']:.1%})"] if cells.get("ratio_low") is not None else []
+    words += [f"· {name}: {cells[name]}" for name in ("count", "wholes", "more") if cells.get(name) is not None]
+    return str(cells.get("reason") or " ".join(words).removeprefix("· "))
