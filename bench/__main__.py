@@ -7,7 +7,23 @@ from pathlib import Path
 
 import click
 
-from bench import bald, cluster, formats, gpu, label, loop, maskal, rounds, saving, scale, selection, tasks, traits
+from bench import (
+    bald,
+    cluster,
+    formats,
+    gpu,
+    label,
+    loop,
+    maskal,
+    people,
+    rounds,
+    saving,
+    scale,
+    seasons,
+    selection,
+    tasks,
+    traits,
+)
 from bench.running import Run, machine
 
 BENCHMARKS = {
@@ -26,6 +42,7 @@ BENCHMARKS = {
     "ray": cluster.PARTS,
     "label": label.PARTS,
     "traits": traits.PARTS,
+    "adapt": {"people": people.regimes, "soy": seasons.soy},
 }
 _DRAW_THEIR_DATA = {"formats", "gpu"}
 

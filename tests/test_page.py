@@ -1,5 +1,6 @@
 """The labelling page in a real Chromium. With FIELDPICK_SCREENSHOTS set to a folder, it keeps pictures there."""
 
+import csv
 import os
 import shutil
 import zipfile
@@ -201,6 +202,13 @@ def test_the_tools_for_outlines(tmp_path, visit):
         assert {one.label for one in only_labels(root).objects} == {"crop"}
         page.click("text=Progress")
         expect(page.locator("#counts")).to_contain_text(MARKUP)
+        page.fill("[name=scale]", "2 mm")
+        page.select_option("[name=part]", MARKUP)
+        with page.expect_download(timeout=300_000) as download:
+            page.click("[data-kind=traits]")
+        shot(page, "measure")
+        (row,) = csv.DictReader(zipfile.ZipFile(download.value.path()).read("images.csv").decode().splitlines())
+        assert (row["ratio"], row["wholes"], row["unit"]) == ("0", "2", "mm")
 
 
 def test_a_later_stroke_wins_in_a_semantic_project(tmp_path, visit):

@@ -16,11 +16,13 @@ from fieldpick.labels import IGNORE_LABEL, ImageLabels
 from fieldpick.options import Recipe, Uncertainty
 from fieldpick.progress import SILENT, Progress
 from fieldpick.results import (
+    Adapted,
     Added,
     Batch,
     Cancelled,
     Collected,
     Evaluation,
+    Kept,
     Measured,
     PixelEvaluation,
     Simulation,
@@ -34,6 +36,7 @@ from fieldpick.results import (
 from fieldpick.settings import Settings
 from fieldpick.store import STORE_FILE, Store
 from fieldpick.workflows.classes import declare, rename_classes
+from fieldpick.workflows.history import history, restore
 from fieldpick.workflows.status import status
 from fieldpick.workflows.workspace import Workspace
 
@@ -406,6 +409,68 @@ class Project:
         found, file = existing(many(paths), urls=True), Path(out).expanduser().absolute()
         with self._space.on(None):
             return measure(self._space, found, file, wish, lambda findings: traits_page(findings, self.path.name))
+
+    def adapt(
+        self,
+        paths: PathLike | Sequence[PathLike] = (),
+        *,
+        negatives: PathLike | Sequence[PathLike] = (),
+        positives: PathLike | Sequence[PathLike] = (),
+        model: object = None,
+        rename: Mapping[str, str] | None = None,
+        replay: bool = True,
+        all_empty: bool = False,
+        recall: float | None = None,
+        force: bool = False,
+        pick: int = 0,
+        to: str = "labelme",
+        export: PathLike | None = None,
+        format: str = "yolo",
+        minutes: float | None = None,
+        seed: int = 0,
+    ) -> Adapted:
+        """Move the model to the new field at these paths. It takes over only if it does no worse."""
+        from fieldpick.formats.registry import FORMATS
+        from fieldpick.workflows.adapting import Wish
+        from fieldpick.workflows.finding import existing
+
+        check_training(minutes, seed)
+        check_choice("labelling tool", to, *FORMATS)
+        check_choice("format", format, *FORMATS)
+        new, empty, labelled = (existing(many(one), urls=True) for one in (paths, negatives, positives))
+        dest = None if export is None else Path(export)
+        wish = Wish(
+            new,
+            empty,
+            labelled,
+            model,
+            rename or {},
+            replay,
+            all_empty,
+            recall,
+            force,
+            pick,
+            to,
+            dest,
+            format,
+            minutes,
+            seed,
+        )
+        wish.check(self._space.settings.task)
+        from fieldpick.report.adaptation import adaptation_page
+        from fieldpick.workflows.adapting.adapting import adapt
+
+        with self._space.exclusive(), self._space.on(None):
+            return adapt(self._space, wish, lambda findings: adaptation_page(findings, self.path.name))
+
+    def models(self) -> list[Kept]:
+        """Every model that the project has had. The last is in use."""
+        return history(self._space)
+
+    def restore(self, which: int | PathLike) -> Kept:
+        """Put an earlier model, by its number or its file, in use again."""
+        with self._space.exclusive():
+            return restore(self._space, which)
 
     def stability(
         self, images: int = 20, *, model: object = None, uncertainty: Uncertainty = _USUAL, seed: int = 0

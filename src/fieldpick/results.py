@@ -333,3 +333,61 @@ class Measured:
     left_out: list[str]
     notes: list[str]
     batch: Batch | None = None
+
+
+@dataclass(frozen=True)
+class Kept:
+    """One of the project's models."""
+
+    number: int
+    created: str
+    model: str
+    images: int  # that it learnt from
+    score: float | None  # on val, when it was last evaluated
+    path: Path
+
+
+@dataclass(frozen=True)
+class Shift:
+    distance: float  # of the usual new image from what is known; labelled images lie within 1 of each other
+    unfamiliar: float  # the share of new images over 1
+    strangest: list[Path]
+
+
+@dataclass(frozen=True)
+class Figures:
+    """From 0 to 100. Precision and recall are at IoU 0.5, and at the model's threshold."""
+
+    images: int
+    objects: int
+    ap: float | None  # mIoU for semantic; None with no object
+    ap50: float | None
+    precision: float | None
+    recall: float | None
+    false_alarms: float  # for each image
+
+
+@dataclass(frozen=True)
+class Standing:
+    """A model on held-out images."""
+
+    with_objects: Figures | None  # of the new field
+    all: Figures | None
+    source: Figures | None
+    false_alarms_at_equal_recall: float | None  # for each new image, at the recall of the model before
+
+
+@dataclass(frozen=True)
+class Adapted:
+    adopted: bool  # whether the project's model has changed
+    verdict: str
+    path: Path | None  # the new model, in use or not
+    page: Path
+    shift: Shift | None  # None with too few labelled images to compare with
+    before: Standing | None
+    after: Standing | None
+    threshold: float | None  # for the recall that was asked for
+    suspects: list[Path]  # "empty" images with a confident object
+    exported: Path | None
+    notes: list[str]
+    batch: Batch | None = None

@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -279,6 +280,40 @@ def measure(call: Call, **given: Any) -> None:
     """Write tables of counts, sizes, cover or the part of a whole."""
     result = call.project().measure(**given)
     call.show(result, findings.measured(result, call.command))
+
+
+@app.command()
+@argument("paths", metavar="[PATH...]", nargs=-1)
+@option("--negatives", metavar="PATH", multiple=True, help="New images with no object in them. They need no labels.")
+@option("--positives", metavar="PATH", multiple=True, help="New images with their labels.")
+@option("--pick", metavar="N", default=0, help="Write a batch of the N new images most worth labelling.")
+@options.tool
+@option("--replay/--no-replay", default=True, help="Mix in the old field's labels, half and half. Default: on.")
+@option("--all-empty", is_flag=True, help="Also learn from negatives that look as if they hold an object.")
+@option("--recall", metavar="SHARE", type=float, help="Set the model's threshold for this recall, such as 0.95.")
+@option("--force", is_flag=True, help="Use the adapted model even if it does worse.")
+@option("--export", metavar="DEST", help="Also write the balanced set, to train in another tool.")
+@option("--format", default="yolo", show_default=True, help="Of that set, such as yolo or coco.")
+@options.model
+@options.rename
+@options.minutes
+@options.seed
+@pass_obj
+def adapt(call: Call, **given: Any) -> None:
+    """Move the model to a new field, season or camera."""
+    result = call.project().adapt(**given)
+    call.show(result, findings.adapted(result, call.command))
+
+
+@app.command()
+@argument("which", metavar="[NUMBER|FILE]", required=False)
+@pass_obj
+def restore(call: Call, which: str | None) -> None:
+    """List the project's models, or put an earlier one in use again."""
+    project = call.project()
+    if which is not None:
+        project.restore(which)
+    call.show({"models": list(map(asdict, project.models()))}, findings.models(project.models()))
 
 
 @app.command()

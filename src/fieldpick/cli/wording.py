@@ -132,7 +132,7 @@ def batch(result: Batch, command: str) -> Iterator[str]:
         return
     prelabels = sum(one.prelabels for one in result.images)
     yield f"Picked {counted(len(result.images), 'image')}, with {counted(prelabels, 'pre-label')}:"
-    yield from _handed_out(result, command)
+    yield from handed_out(result, command)
     yield f"Then:        {command} next {len(result.images)}"
 
 
@@ -141,13 +141,13 @@ def audited(result: Batch, command: str) -> Iterator[str]:
         yield from ["No label is in doubt.", *result.notes]
         return
     yield f"Check {counted(len(result.images), 'image')}, the most doubtful first. Their labels count meanwhile."
-    yield from _handed_out(result, command)
+    yield from handed_out(result, command)
     if result.page:
         yield f"Pictures:    {short(result.page)}"
     yield f"Then:        {command} collect"
 
 
-def _handed_out(result: Batch, command: str) -> Iterator[str]:
+def handed_out(result: Batch, command: str) -> Iterator[str]:
     assert result.batch
     yield from _table([(one.name, one.reason) for one in result.images[:_MOST_LINES]])
     if len(result.images) > _MOST_LINES:

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 from fieldpick.arguments import check_choice, check_training
 from fieldpick.desk import jobs, pictures
@@ -201,6 +201,11 @@ class Desk:
         return self._learner.ask(
             "Writing the report" if kind == "report" else f"Writing the {kind} as {format}", jobs.download, kind, format
         )
+
+    def measure(self, **given: Any) -> Future[Download]:
+        """The tables of all the project's images, in a zip. It takes the options of `Project.measure`."""
+        words = ", ".join(f"{name} {value}" for name, value in given.items() if value)
+        return self._learner.ask(f"Measuring ({words})" if words else "Measuring", jobs.measure, given)
 
     def interrupt(self) -> None:
         """Stop what the second process is at."""

@@ -1,8 +1,10 @@
 """The slow work behind the page. Each job runs in the learner's process, and takes that process's own workspace."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -90,6 +92,14 @@ def suspect(space: Workspace) -> list[tuple[int, int | None, Annotation, str]]:
     versions = space.store.labels.versions()
     found = ((entry.id, one.doubt) for entry, one in suspects(space, 0, []).items())
     return [(id, versions.get(id), doubt.where, doubt.reason) for id, doubt in found if doubt.where and doubt.score > 0]
+
+
+def measure(space: Workspace, given: Mapping[str, Any]) -> Download:
+    """Each way of measuring has a file of its own, since two people may ask at once."""
+    file = space.root / "downloads" / f"traits-{hashlib.sha256(repr(given).encode()).hexdigest()[:6]}.zip"
+    file.unlink(missing_ok=True)
+    with Project(space.root, progress=space.progress) as project:
+        return Download(file, project.measure([], file, **given).notes)
 
 
 def download(space: Workspace, kind: str, format: str) -> Download:

@@ -90,7 +90,11 @@ class FeatureReader:
             return _digest((self._key(view), tag))
 
         return self._through(
-            self._short, views, {view: None for view in views if key(view) not in self._short}, key, compute
+            self._short,
+            views,
+            {view: None for view in views if self._afresh or key(view) not in self._short},
+            key,
+            compute,
         )
 
     def remembered(self, tag: str, compute: Callable[[], Arrays]) -> Arrays:

@@ -13,12 +13,19 @@ from fieldpick.hardware import Hardware
 from fieldpick.models import Stored, Trainable, fchardnet
 from fieldpick.models.field import kind as field
 from fieldpick.models.maskrcnn import kind as maskrcnn
+from fieldpick.models.outside.rescored import Rescored
 
 MODELS = {"field": field.KIND, "lite": field.LITE, "maskrcnn": maskrcnn.KIND, "fchardnet": fchardnet.KIND}
+ADAPTED = "adapted"  # a kind that only `adapt` makes
 _FORMAT = 1
 
 
-def save_model(path: Path, name: str, model: Trainable, notes: dict[str, Any]) -> None:
+def is_encoded(kind: str) -> bool:
+    """Whether a stored model of this kind depends on the encoder's weights."""
+    return kind == ADAPTED or MODELS[kind].encoded
+
+
+def save_model(path: Path, name: str, model: Trainable | Rescored, notes: dict[str, Any]) -> None:
     header = {"format": _FORMAT, "kind": name, "model": model.describe(), "notes": notes}
     weights = {key: tensor.cpu().contiguous() for key, tensor in model.network.state_dict().items()}
     write_whole(path, save(weights, {"fieldpick": json.dumps(header)}))
@@ -30,7 +37,8 @@ def load_model(path: Path, hardware: Hardware) -> Stored:
             header = json.loads((file.metadata() or {})["fieldpick"])
             if header["format"] > _FORMAT:
                 raise InputError(f"{path}: written by a newer fieldpick. Upgrade fieldpick to use it.")
-            model = MODELS[header["kind"]].restore(header["model"], hardware)
+            restore: Any = Rescored.restore if header["kind"] == ADAPTED else MODELS[header["kind"]].restore
+            model = restore(header["model"], hardware)
             model.network.load_state_dict({key: file.get_tensor(key) for key in file.keys()})  # noqa: SIM118
     except (OSError, SafetensorError, KeyError, ValueError, RuntimeError) as error:
         raise InputError(

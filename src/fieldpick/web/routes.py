@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, Path, Query, Request
 from fastapi.responses import FileResponse, JSONResponse, Response
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from fieldpick.desk import Desk, Download, Overview, Prompt, Sheet, Tiles
 from fieldpick.errors import InputError
@@ -25,7 +25,7 @@ Desked = Annotated[Desk, Depends(_desk)]
 Id = Annotated[int, Path(ge=1, lt=2**63)]
 Row = Annotated[int, Field(ge=0)]
 Line = Annotated[list[Point], Field(min_length=1, max_length=20_000)]
-Kind = Literal["predictions", "labels", "report"]
+Kind = Literal["predictions", "labels", "report", "traits"]
 
 
 class Who(Body):
@@ -93,6 +93,17 @@ class Painting(Erasing):
 class Merging(Objects):
     row: Row
     other: Row
+
+
+class Asked(BaseModel, frozen=True):
+    """The form of a download. All but `format` are for the traits."""
+
+    format: str = "coco"
+    labels: bool = False
+    part: str | None = None
+    whole: str | None = None
+    rest: str | None = None
+    scale: str | None = None
 
 
 class Review(Body):
@@ -233,26 +244,28 @@ def interrupt(desk: Desked) -> None:
 
 
 @api.post("/downloads/{kind}", status_code=202)
-def start_download(request: Request, desk: Desked, kind: Kind, format: str = "coco") -> None:
-    request.app.state.downloads[kind, format] = desk.download(kind, format)
+def start_download(request: Request, desk: Desked, kind: Kind, asked: Annotated[Asked, Query()]) -> None:
+    measures = asked.model_dump(exclude={"format"})
+    future = desk.measure(**measures) if kind == "traits" else desk.download(kind, asked.format)
+    request.app.state.downloads[kind, asked] = future
 
 
 @api.get("/downloads/{kind}")
-def download_state(request: Request, kind: Kind, format: str = "coco") -> dict[str, Any]:
-    written = _written(request, kind, format)
+def download_state(request: Request, kind: Kind, asked: Annotated[Asked, Query()]) -> dict[str, Any]:
+    written = _written(request, kind, asked)
     return {"ready": written is not None, "notes": written.notes if written else []}
 
 
 @api.get("/downloads/{kind}/file")
-def download(request: Request, kind: Kind, format: str = "coco") -> FileResponse:
-    if (written := _written(request, kind, format)) is None:
+def download(request: Request, kind: Kind, asked: Annotated[Asked, Query()]) -> FileResponse:
+    if (written := _written(request, kind, asked)) is None:
         raise InputError(f"The {kind} download is still being written. Ask again when it is ready.")
-    return FileResponse(written.path, filename=written.path.name)
+    return FileResponse(written.path, filename="traits.zip" if kind == "traits" else written.path.name)
 
 
-def _written(request: Request, kind: str, format: str) -> Download | None:
-    if (future := request.app.state.downloads.get((kind, format))) is None:
-        raise InputError(f"Nobody has asked for the {kind} in this format yet. POST to /api/downloads/{kind} first.")
+def _written(request: Request, kind: str, asked: Asked) -> Download | None:
+    if (future := request.app.state.downloads.get((kind, asked))) is None:
+        raise InputError(f"Nobody has asked for the {kind} in this form yet. POST to /api/downloads/{kind} first.")
     return future.result() if future.done() else None
 
 

@@ -39,6 +39,11 @@ class Options:
 
 
 def add(space: Workspace, paths: list[Path], options: Options) -> Added:
+    return added_with_ids(space, paths, options)[0]
+
+
+def added_with_ids(space: Workspace, paths: list[Path], options: Options) -> tuple[Added, set[int]]:
+    """Also the images at these paths, new or not."""
     local = [path for path in paths if not isinstance(path, Url)]
     survey = Survey(local, space.root / "imports", space.progress, format=options.format, class_key=options.class_key)
     try:
@@ -48,7 +53,7 @@ def add(space: Workspace, paths: list[Path], options: Options) -> Added:
         raise InputError(survey.shown(str(error))) from error
 
 
-def _add(space: Workspace, paths: list[Path], options: Options, survey: Survey) -> Added:
+def _add(space: Workspace, paths: list[Path], options: Options, survey: Survey) -> tuple[Added, set[int]]:
     store, notes, left_out, entries = space.store, survey.notes, list[str](), space.store.images.all()
     known = {entry.image.digest: entry.image for entry in entries}
     finds = survey.labels([image.path for image in known.values() if not image.piece]) if options.labels else []
@@ -94,7 +99,7 @@ def _add(space: Workspace, paths: list[Path], options: Options, survey: Survey) 
     twins = count_twins([one.fingerprint for one, (_, outcome) in zip(every, noted, strict=True) if outcome == "new"])
     notes += [*sorting.notes, *lost, *survey.passed_over()]
     counts = outcomes["new"], outcomes["known"], outcomes["moved"], twins, labelled, sorting.predicted
-    return Added(*counts, list(map(survey.shown, left_out)), list(map(survey.shown, notes)))
+    return Added(*counts, list(map(survey.shown, left_out)), list(map(survey.shown, notes))), set(ids.values())
 
 
 def _copies(finds: Sequence[Find], known: Mapping[str, ImageRef]) -> dict[Path, ImageRef]:

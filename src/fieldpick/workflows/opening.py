@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -36,7 +36,7 @@ class Opened:
     @property
     def encoded(self) -> bool:
         """Whether it runs on the encoder's features."""
-        return self.stored is not None and MODELS[self.stored.kind].encoded
+        return self.stored is not None and self.stored.kind in MODELS and MODELS[self.stored.kind].encoded
 
 
 def open_model(space: Workspace, source: object = None, rename: Mapping[str, str] | None = None) -> Opened:
@@ -46,13 +46,13 @@ def open_model(space: Workspace, source: object = None, rename: Mapping[str, str
     path = Path(name).expanduser()
     if source is None or (named and (name in MODELS or path.suffix == ".safetensors" or is_project(path))):
         stored = stored_model(space, None if source is None else name if name in MODELS else path)
-        stamp = None if MODELS[stored.kind].encoded else _stamp(stored.path)
-        return Opened(stored.model, stored.kind if source is None else name, stored, stamp=stamp, source=stored.path)
+        opened = Opened(stored.model, stored.kind if source is None else name, stored, source=stored.path)
+        return opened if opened.encoded else replace(opened, stamp=stamp_of(stored.path))
     matched = partial(_matched, space, name, rename or {}, notes)
     if not named or is_outside(name):
         hardware = space.reader.encoder.hardware
         model, labels = open_outside(source, hardware, space.settings.task, matched), space.store.labels
-        stamp = repr((_stamp(path), labels.classes(), labels.aliases(), rename or {})) if named else None
+        stamp = repr((stamp_of(path), labels.classes(), labels.aliases(), rename or {})) if named else None
         return Opened(model, name, None, notes, stamp, path.resolve() if named and path.exists() else source)
     if not path.exists():
         raise InputError(
@@ -62,7 +62,7 @@ def open_model(space: Workspace, source: object = None, rename: Mapping[str, str
     return Opened(from_files(space, path.resolve(), matched, notes), name, None, notes)
 
 
-def _stamp(path: Path) -> str:
+def stamp_of(path: Path) -> str:
     """A name that is no path stands for itself."""
     if not path.exists():
         return str(path)

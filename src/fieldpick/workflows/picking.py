@@ -1,7 +1,7 @@
 """`pick`: choosing the images of a batch."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import cycle
 from pathlib import PurePosixPath
@@ -51,6 +51,7 @@ class Request:
     like: Sequence[Example] = ()  # in place of a strategy
     own: Strategy | None = None  # in place of the one that `strategy` names
     truth: Truth | None = None  # in a simulation, for a strategy that may see it
+    among: Collection[int] | None = None  # the ids of a new field, which gets val images of its own
 
     @property
     def rule(self) -> Strategy:
@@ -126,11 +127,14 @@ def select(
     offered = [
         one for one in (selected(entries, request.within) if request.within else entries) if one.state == "unlabelled"
     ]
+    offered = [one for one in offered if request.among is None or one.id in request.among]
     pool = [] if split in splits.HELD_OUT else space.present([one for one in offered if one.split == "pool"], notes)
     # Val images from one folder alone would no longer be a fair draw.
     no_val = split == "pool" or ((request.within or request.like) and not split)
     held = [] if no_val else space.present([one for one in offered if one.split == (split or "val")], notes)
-    held_count = min(len(held), max(_val_wanted(space, count), count - len(pool)))
+    held_count = min(
+        len(held), max(_val_wanted(space, count) if request.among is None else count // 4, count - len(pool))
+    )
     done = [entry.fingerprint for entry in entries if entry.state in ("labelled", "out")]
     items = _from_pool(space, pool, replace(request, count=count - held_count), guide, done, rng, notes) if pool else []
     for one in _unalike(lambda asked: chance.pick(Evidence(len(held)), asked, rng), held, held_count, done):

@@ -38,6 +38,11 @@ def settle_for_training(space: Workspace, notes: list[str]) -> None:
     _settle(space, entries, shares, notes, True, "labelled")
 
 
+def settle_apart(space: Workspace, entries: list[Entry], notes: list[str]) -> None:
+    """The same for images that need held-out ones of their own, such as a new field's."""
+    _settle(space, entries, {"val": 0.2}, notes, True)
+
+
 def _settle(
     space: Workspace,
     entries: list[Entry],

@@ -45,7 +45,7 @@ def checked(space: Workspace, name: str | None, recipe: Recipe, start_from: Path
     """What to train. What does not fit is refused here, before any work."""
     last, lent = space.store.rounds.last(), _lent(space, start_from) if start_from else None
     wanted = (not (last or lent) and space.store.fact(WANTED)) or {"kind": "field", "recipe": {}}
-    name = name or (lent.kind if lent else last.model if last else str(wanted["kind"]))
+    name = name or (lent.kind if lent else last.model if last and last.model in MODELS else str(wanted["kind"]))
     kind, recipe = (
         fitting_kind(space.settings.task, name),
         Recipe(**(wanted["recipe"] if name == wanted["kind"] else {}) | recipe.given),

@@ -5,7 +5,7 @@ from pathlib import Path
 from fieldpick.errors import InputError
 from fieldpick.files import PROJECT_FILE
 from fieldpick.models import Stored
-from fieldpick.models.registry import MODELS, load_model
+from fieldpick.models.registry import MODELS, is_encoded, load_model
 from fieldpick.workflows.workspace import Workspace
 
 
@@ -42,7 +42,7 @@ def read_model(space: Workspace, path: Path) -> Stored:
     if path.is_dir() and not files:
         raise InputError(f"{path}: not a project with a trained model. Name such a project, or a model file.")
     stored = load_model(files[-1] if files else path, space.reader.encoder.hardware)
-    if MODELS[stored.kind].encoded and stored.notes["encoder"] != space.reader.encoder.digest:
+    if is_encoded(stored.kind) and stored.notes["encoder"] != space.reader.encoder.digest:
         raise InputError(
             f"{path}: trained on other encoder weights than {space.settings.encoder}. "
             "Set `encoder` in fieldpick.toml back, or run `fieldpick train`."

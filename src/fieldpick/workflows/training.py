@@ -1,19 +1,20 @@
 """`train`: one round's model, within the time or the steps given."""
 
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from fieldpick.errors import InputError
+from fieldpick.images import ImageRef
 from fieldpick.images.views import View, tiles
 from fieldpick.models import Order
 from fieldpick.models.inheriting import inherit
 from fieldpick.models.lesson import plain_lesson
-from fieldpick.models.registry import MODELS, save_model
+from fieldpick.models.registry import ADAPTED, MODELS, save_model
 from fieldpick.models.training import fit
 from fieldpick.options import Recipe
 from fieldpick.results import Training
@@ -35,11 +36,18 @@ class Course:
     plain: bool = False  # on the labelled images as they are, without turned and recoloured views
     afresh: bool = False  # without the last round's weights
     now: Callable[[], float] = time.monotonic  # the clock that its time is counted on
+    emphasis: Mapping[ImageRef, float] | None = None  # on each image; one that is not named is left out
+    rate: float = 1  # times the model's usual learning rate
+    into: Path | None = None  # a file for the model, which then is no round yet
 
 
 def train(space: Workspace, course: Course, started: float) -> Training:
     """`started` is when the user began to wait, by `course.now`."""
     store, notes, task, seed = space.store, list[str](), space.settings.task, course.seed
+    if (last := store.rounds.last()) and last.model == ADAPTED and not (course.model or course.start_from):
+        from fieldpick.workflows.adapting.rescoring import relearn
+
+        return relearn(space, started, course.now)
     choice = starting.checked(space, course.model, course.recipe, course.start_from)
     name, lent = choice.kind, choice.lent
     _require_objects(space)
@@ -51,9 +59,11 @@ def train(space: Workspace, course: Course, started: float) -> Training:
     # An image that the page has labelled just now may still be held out.
     examples = [(entry.image, labels[entry.id]) for entry in space.present(entries, notes) if entry.split_by]
     job = {"lesson": signature, "kind": name, "minutes": course.minutes, "seed": seed}
+    job |= {"adapting": course.rate} if course.emphasis else {}
     job |= course.recipe.given | ({"start_from": str(lent.path)} if lent else {})
     unfinished = space.root / "models" / "unfinished.safetensors"
-    learnt = [image.digest for image, _ in examples]
+    images = [image for image, _ in examples if course.emphasis is None or image in course.emphasis]
+    learnt = [image.digest for image in images]
     anew = starting.Origin(None, choice.recipe, 0, set())
     origin = anew if course.afresh else starting.origin(space, unfinished, job, choice, notes)
     before, passed = origin.model, origin.passed
@@ -65,7 +75,7 @@ def train(space: Workspace, course: Course, started: float) -> Training:
     model = kind.create(Order(task, classes, examples, reader.depth, hardware, origin.recipe, before))
     if before:
         inherit(model, before, store.labels.aliases())
-    views = [view for image, _ in examples for view in tiles(image, model.span(image, reader))]
+    views = [view for image in images for view in tiles(image, model.span(image, reader))]
     if kind.encoded:
         looking = course.now()
         reader.prepare(views, "Encoding labelled images")
@@ -83,10 +93,14 @@ def train(space: Workspace, course: Course, started: float) -> Training:
             Steps(course.steps, reach) if course.steps else Clock(course.now, start, seconds, passed, reach, save)
         )
         lesson, rng = plain_lesson(views, dict(examples), task), np.random.default_rng([seed, len(examples)])
+        if course.emphasis:
+            weights = lesson.weights * [course.emphasis[view.image] for view in views]
+            lesson = replace(lesson, weights=weights / weights.sum())
         if kind.encoded and not course.plain:
             lesson = schedule.enrich(lesson, reader)
         try:
-            steps = fit(model.network, model.losses(lesson, reader, rng), model.pace, schedule.reached)
+            pace = model.pace._replace(rate=model.pace.rate * course.rate)
+            steps = fit(model.network, model.losses(lesson, reader, rng), pace, schedule.reached)
         except KeyboardInterrupt:
             schedule.keep()
             raise
@@ -97,13 +111,12 @@ def train(space: Workspace, course: Course, started: float) -> Training:
             "or close other programs."
         )
     id, objects = len(store.rounds.all()) + 1, sum(len(one.targets) for _, one in examples)
-    save_model(space.model_file(id), name, model, about)
+    save_model(file := course.into or space.model_file(id), name, model, about)
     spent = course.now() - started - encoding
-    store.rounds.add(id, name, str(job["lesson"]), len(examples), objects, spent)
+    if not course.into:
+        store.rounds.add(id, name, str(job["lesson"]), len(examples), objects, spent)
     unfinished.unlink(missing_ok=True)
-    return Training(
-        name, space.model_file(id), len(examples), objects, steps, round(spent, 1), round(encoding, 1), notes
-    )
+    return Training(name, file, len(images), objects, steps, round(spent, 1), round(encoding, 1), notes)
 
 
 def _require_objects(space: Workspace) -> None:

@@ -54,15 +54,32 @@ async function load() {
   );
 }
 
+function measures() {
+  const { labels, scale, part, way, other } = Object.fromEntries(new FormData($("#measure form")));
+  return { labels, ...(scale.trim() && { scale }), ...(part && { part, [way]: other }) };
+}
+
+function showMeasures() {
+  const { labels, part, other } = $("#measure form").elements;
+  if (other.length !== project.classes.length) {
+    part.replaceChildren(new Option("nothing", ""), ...project.classes.map((name) => new Option(name, name)));
+    other.replaceChildren(...project.classes.map((name) => new Option(name, name)));
+  }
+  labels.options[0].disabled = !project.rounds;
+  if (!project.rounds) labels.value = "true";
+  $("#share").hidden = project.task === "boxes" || project.classes.length < 2;
+  $("#share span").hidden = !part.value;
+}
+
 async function download(button) {
   const [{ kind }, words] = [button.dataset, button.textContent];
   Object.assign(button, { disabled: true, textContent: `${words}: preparing…` });
   try {
-    const query = new URLSearchParams({ format: $("#format").value });
+    const query = new URLSearchParams(kind === "traits" ? measures() : { format: $("#format").value });
     await call("POST", `downloads/${kind}?${query}`);
     let state;
     while (!(state = await call("GET", `downloads/${kind}?${query}`)).ready) await pause(300);
-    $("#notes").textContent = spoken(state.notes.join(" "));
+    button.closest("section").querySelector(".notes").textContent = spoken(state.notes.join(" "));
     make("a", { href: `api/downloads/${kind}/file?${query}`, download: "" }).click();
   } catch (error) {
     toast(error.message);
@@ -70,11 +87,14 @@ async function download(button) {
   Object.assign(button, { disabled: false, textContent: words });
 }
 
-for (const button of $("#downloads").children) button.onclick = () => download(button);
+$("#measure form").onsubmit = (event) => event.preventDefault();
+$("#measure [name=part]").onchange = showMeasures;
+for (const button of document.querySelectorAll("[data-kind]")) button.onclick = () => download(button);
 $("#train").onclick = () => call("POST", "train").then(refresh);
 $("#stop").onclick = () => call("POST", "interrupt").then(refresh);
 
 function update() {
+  showMeasures();
   $("#stop").hidden = !project.doing;
   $("#train").disabled = !project.labelled || project.doing === "Training";
   $("[data-kind=predictions]").hidden = !project.rounds;

@@ -34,7 +34,7 @@ _WHOLE_NETWORK_STEPS = 1_000
 
 def field_for(space: Workspace, plan: Plan, notes: list[str]) -> Field:
     store, last = space.store, space.store.rounds.last()
-    name = plan.model or (last.model if last else "field")
+    name = plan.model or (last.model if last and last.model in MODELS else "field")
     boxed = space.settings.task == "instance" and name in MODELS and MODELS[name].tasks == ("boxes",)
     task = "boxes" if boxed else space.settings.task
     for arm in plan.arms:
