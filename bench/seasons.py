@@ -10,16 +10,16 @@ import numpy as np
 from bench.running import Run
 from bench.trained import images
 
-_OURS, _RANDOM = (0, 8, 16), (8, 16, 32, 64, 128)
+_OURS, _RANDOM = (0, 8, 16), (16, 32, 64, 128)
 
 
 def soy(run: Run) -> dict[str, Any]:
-    """Every training takes the same time. Held-out labels count as cost."""
+    """Each training on January takes a minute, over the default for so few labels. Held-out labels count as cost."""
     old, new, test = (
         [one for one in images(run, "soy", split) if one.name.startswith(year)][:: 6 if run.quick else 1]
         for split, year in (("pool", "2022"), ("pool", "2023"), ("test", "2023"))
     )
-    minutes, seeds = (0.2, [0]) if run.quick else (0.5, [0, 1])
+    minutes, seeds = (0.2, [0]) if run.quick else (1, [0, 1])
     (cache := run.folder / "cache").mkdir()
 
     def project(name: str) -> str:
@@ -33,7 +33,7 @@ def soy(run: Run) -> dict[str, Any]:
 
     december = project("december")
     run("-C", december, "add", *old)
-    run("-C", december, "train", "--minutes", 6 * minutes if not run.quick else minutes)
+    run("-C", december, "train", "--minutes", minutes if run.quick else 3)
     ours, taken, scratch = {0: [score(december)]}, [], dict[int, list[float]]()
     (january := run.folder / "january").mkdir()
     for file in new:
@@ -59,5 +59,6 @@ def soy(run: Run) -> dict[str, Any]:
         "scratch": scratch,
         "random_needs": needed,
         "savings": savings,
+        "beyond_the_curve": [count for count, own in ours.items() if not curve[0] <= np.mean(own) <= curve[-1]],
         "ratio": min(savings.values()),
     }

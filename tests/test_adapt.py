@@ -79,6 +79,26 @@ def test_a_negative_with_a_real_object_is_shown_and_not_learnt(street, tmp_path)
     assert street.labels()[tmp_path / "empty/302.png"].objects == ()
 
 
+def test_another_model_does_not_replace_a_better_one_of_the_projects(street, tmp_path, monkeypatch):
+    street.adapt(negatives=tmp_path / "empty", model="ssd")
+    monkeypatch.setattr(ssd.Ssd, "predict", lambda self, pixels: Bright.predict(self, np.roll(pixels, 7, 0)))
+    result = street.adapt(negatives=tmp_path / "empty", model="ssdlite")
+    assert not result.adopted and "own model does better" in result.verdict and len(street.models()) == 1
+
+
+def test_twins_of_held_out_images_are_not_learnt_and_labels_among_negatives_count(street, tmp_path):
+    scenes(tmp_path / "with", 100, 20, True, True)
+    scenes(tmp_path / "empty", 700, 1, True, True)
+    for file in (tmp_path / "with").glob("*.png"):
+        Image.open(file).save(tmp_path / "empty" / file.name, compress_level=1)
+    street.adapt(positives=tmp_path / "with", negatives=tmp_path / "empty", model=Bright())
+    sides = {(one.image.name, one.split) for one in street._space.store.images.all() if one.id > 32}
+    held = [name for name, split in sides if split == "val"]
+    assert (
+        held and not sides & {(name, "pool") for name in held} and street.labels()[tmp_path / "empty/700.png"].objects
+    )
+
+
 def test_a_threshold_for_a_recall_becomes_the_models_own(street, tmp_path):
     with pytest.raises(InputError, match="cannot be shown on 20"):
         street.adapt(recall=0.99, model="ssd")

@@ -143,6 +143,14 @@ def test_counts_cover_units_colour_and_the_border(project, tmp_path):
     assert numbers(objects, "cut") == [0, 0, 1] and table(tmp_path / "all/groups.csv")[0]["cover"] == "0.1"
 
 
+def test_two_folders_with_the_same_names(project, tmp_path):
+    for seed, folder in enumerate(("may", "june")):
+        labelme(photo(tmp_path / folder / "a.png", seed), shape())
+        project.add(tmp_path / folder)
+    assert project.measure([tmp_path / "may", tmp_path / "june"], tmp_path / "a.csv", labels=True).images == 2
+    assert [row["image"] for row in table(tmp_path / "a.csv")] == ["may/a.png", "june/a.png"]
+
+
 class Green:
     """A model that finds what is green."""
 
@@ -195,6 +203,8 @@ def test_plots_on_a_mosaic_are_in_metres_on_the_ground(project, tmp_path, system
     ]
     assert numbers(plots[:2], "cover") == pytest.approx([2400 / 90_000, 1200 / 39_000], rel=1e-4)
     assert numbers(objects, "area") == pytest.approx([0.12 / stretch**2] * 3, rel=0.003)
+    project.measure(tmp_path / "m.tif", tmp_path / "whole.csv", model=Green())
+    assert numbers(table(tmp_path / "whole.csv"), "cover") == pytest.approx([3600 / 129_000], rel=1e-4)
     assert numbers(objects, "cut") == [0, 0, 1] and float(objects[0]["map_x"]) == pytest.approx(origin[0] + 0.55)
 
 

@@ -61,6 +61,22 @@ def test_a_part_goes_to_one_whole_or_stands_alone():
     assert (first.share.ratio, second.share.ratio) == (9 / 39, 0)
 
 
+@pytest.mark.parametrize("apart", [52, 60, 63])
+def test_a_fully_eaten_ear_is_no_part_of_its_neighbours_rest(apart):
+    def ear(x):
+        pixels = np.zeros((300, 300), bool)
+        pixels[draw.ellipse(150, x, 125, 30)] = True
+        return pixels
+
+    intact, eaten, lower = ear(100), ear(100 + apart) & ~ear(100), np.arange(300)[:, None] > 150
+
+    def ratios(rest, part):
+        found = assembled([Whole(Cutout(0, 0, rest).trimmed())], [Cutout(0, 0, part).trimmed()], beside=True)
+        return [round(one.share.ratio, 1) for one in found]
+
+    assert ratios(intact, eaten) == [0, 1] and ratios(intact & lower, intact & np.roll(~lower, -3, 0)) == [0.5]
+
+
 def test_intervals_cover_as_often_as_they_say_and_are_narrower_than_constant_ones():
     rng, inside, widths = np.random.default_rng(0), [], []
     for _ in range(1500):

@@ -61,7 +61,7 @@ def adapted(result: Adapted, command: str) -> Iterator[str]:
     if result.suspects:
         yield f"The model saw something in {len(result.suspects):,} of the negatives. Look at them: one may be real."
     if result.threshold is not None:
-        yield f"That recall needs a certainty of {result.threshold:.3g}. This is no certified safety system."
+        yield f"Objects are kept from a certainty of {result.threshold:.3g}. This is no certified safety system."
     yield from result.notes
     yield result.verdict.replace("FILE", short(result.path)) if result.path else result.verdict
     if result.exported:

@@ -66,6 +66,12 @@ def with_data(image: ImageRef, window: Window) -> tuple[np.ndarray, np.ndarray]:
         return _read(source, window, image.width, image.height)
 
 
+def data_mask(path: Path) -> np.ndarray:
+    """Which pixels of a GeoTIFF that is small enough to be one image are not nodata."""
+    with _opened(path) as source:
+        return source.dataset_mask() > 0
+
+
 def placement(path: Path) -> tuple[tuple[float, ...], str | None]:
     """The affine matrix from its pixels to the map, and the name of the map's coordinate system if it has one."""
     with _opened(path) as source:

@@ -11,6 +11,7 @@ from fieldpick.labels.raster import Cutout, box_iou, union
 
 _INSIDE = 0.3  # of a part, from which it lies on a whole
 _REACH = 0.06  # of a part's size: how far it may lie from the rest of its whole
+_WAIST = 0.035  # of solidity
 _STRAY = 1 / 3  # of the usual whole; a smaller part with no whole is no whole itself
 
 
@@ -65,6 +66,10 @@ def assembled(bodies: Sequence[Whole], parts: Sequence[Cutout], *, beside: bool)
         reach, area = _grown(part) if beside else part, np.count_nonzero(part.pixels)
         near = np.flatnonzero(box_iou(np.array([reach.edges]), edges)[0])
         shared = np.array([np.count_nonzero(masks[row].within(*reach.edges) & reach.pixels) for row in near])
+        if beside:
+            shared = shared * [
+                bool(count) and _completes(part, masks[row]) for row, count in zip(near, shared, strict=True)
+            ]
         if shared.max(initial=0) < (1 if beside else _INSIDE * area):
             alone.append(Whole(None, [part], stray=bool(area < _STRAY * usual)))
             continue
@@ -96,6 +101,25 @@ def _grown(part: Cutout) -> Cutout:
     by = max(2, round(_REACH * np.count_nonzero(part.pixels) ** 0.5))
     distances = cv2.distanceTransform((~np.pad(part.pixels, by)).view(np.uint8), cv2.DIST_L2, 3)
     return Cutout(part.left - by, part.top - by, distances <= by)
+
+
+def _completes(part: Cutout, rest: Cutout) -> bool:
+    """A large part makes one shape with its rest. A neighbour that is all part leaves a waist between the two."""
+    if np.count_nonzero(part.pixels) < _STRAY * np.count_nonzero(rest.pixels):
+        return True
+    seam = _grown(part)
+    seam = seam._replace(pixels=seam.pixels & _grown(rest).within(*seam.edges))
+    return (
+        _solidity(union(part, rest, seam), union(part, rest))
+        > min(_solidity(one, one) for one in (part, rest)) - _WAIST
+    )
+
+
+def _solidity(mask: Cutout, around: Cutout) -> float:
+    """The share of the convex hull of `around` that the mask fills."""
+    hull = np.zeros(around.pixels.shape, np.uint8)
+    cv2.fillConvexPoly(hull, cv2.convexHull(cv2.findNonZero(np.ascontiguousarray(around.pixels).view(np.uint8))), 1)
+    return float(mask.within(*around.edges)[hull > 0].mean())
 
 
 def _depth(part: Cutout, whole: Cutout) -> float:

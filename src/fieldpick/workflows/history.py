@@ -33,8 +33,8 @@ def restore(space: Workspace, which: str | int | Path) -> Kept:
     return put_in_use(space, file.resolve())
 
 
-def put_in_use(space: Workspace, file: Path, **notes: Any) -> Kept:
-    """A copy becomes the latest round. It counts as up to date, so only new labels train it again."""
+def put_in_use(space: Workspace, file: Path, lesson: str | None = None, **notes: Any) -> Kept:
+    """A copy becomes the latest round. With no `lesson`, only labels that come later train it again."""
     from fieldpick.models.registry import save_model
     from fieldpick.workflows.trained import stored_model
 
@@ -44,7 +44,7 @@ def put_in_use(space: Workspace, file: Path, **notes: Any) -> Kept:
     counts = store.labels.counts("pool")
     objects = sum(counts[one.id].total() for one in store.images.all(ids=counts) if one.image.digest in learnt)
     with store.atomic():
-        store.rounds.add(id, stored.kind, store.labels.signature("pool"), len(learnt), objects, 0)
+        store.rounds.add(id, stored.kind, lesson or store.labels.signature("pool"), len(learnt), objects, 0)
         store.set_fact(BROUGHT, None)
     space.lent = None
     return history(space)[-1]

@@ -73,8 +73,14 @@ class Design:
         self.file, self._lines = file, read_lines(file, ["image"], ["plot"])
         if not self._lines:
             raise InputError(f"{file}: it has a header, but no rows.")
+        named = "image" in self._lines[0]
+        if named and "plot" in self._lines[0] and not any(by_image(self._lines, paths)):  # such as a variety's `name`
+            named, self._lines = (
+                False,
+                [{"name" if key == "image" else key: cell for key, cell in one.items()} for one in self._lines],
+            )
         self.columns = [name for name in self._lines[0] if name not in ("image", "side")]
-        self.sided, named = any(line.get("side") for line in self._lines), "image" in self._lines[0]
+        self.sided = any(line.get("side") for line in self._lines)
         self._by_plot, self._used = "plot" in self.columns and (plots or not named), set[int]()
         self._images = dict(zip(paths, by_image(self._lines, paths), strict=True)) if named else None
         self._plots, seen = defaultdict(list), dict[tuple[str, ...], Line]()

@@ -1,7 +1,7 @@
 """Which images are held out, so that evaluation does not leak."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -35,12 +35,13 @@ def settle_for_training(space: Workspace, notes: list[str]) -> None:
     elif any(entry.state != "labelled" for entry in entries):
         shares = {"val": 0.15}  # labels are scarce, and a test set can still be drawn from the rest
     entries = [one for one in entries if one.state == "labelled" or one.split_by]
-    _settle(space, entries, shares, notes, True, "labelled")
+    _settle(space, entries, shares, notes, True, lambda entry: entry.state == "labelled")
 
 
-def settle_apart(space: Workspace, entries: list[Entry], notes: list[str]) -> None:
+def settle_apart(space: Workspace, ids: Collection[int], notes: list[str]) -> None:
     """The same for images that need held-out ones of their own, such as a new field's."""
-    _settle(space, entries, {"val": 0.2}, notes, True)
+    entries = [one for one in space.store.images.all() if one.split_by or one.id in ids]
+    _settle(space, entries, {"val": 0.2}, notes, True, lambda entry: entry.id in ids)
 
 
 def _settle(
@@ -49,7 +50,7 @@ def _settle(
     shares: Mapping[str, float],
     notes: list[str],
     look: bool,
-    state: str | None = None,
+    counts: Callable[[Entry], bool] = lambda entry: True,
 ) -> None:
     if all(entry.split_by for entry in entries):
         return
@@ -57,7 +58,7 @@ def _settle(
     needed = shares or any(entry.split_by == "fieldpick" and entry.split in HELD_OUT for entry in entries)
     grouped = any(entry.group and not entry.split_by for entry in entries)
     likeness = Likeness(entries, embeddings(space, [entry.image for entry in entries]) if look and needed else None)
-    splits, blocks = _assign_groups(entries, likeness, shares) if grouped else assign(entries, likeness, shares, state)
+    splits, blocks = _assign_groups(entries, likeness, shares) if grouped else assign(entries, likeness, shares, counts)
     with space.store.atomic():
         for entry, split, block in zip(entries, splits, blocks, strict=True):
             if not entry.split_by:
@@ -75,13 +76,16 @@ def _settle(
 
 
 def assign(
-    entries: Sequence[Entry], likeness: Likeness, shares: Mapping[str, float], state: str | None = None
+    entries: Sequence[Entry],
+    likeness: Likeness,
+    shares: Mapping[str, float],
+    counts: Callable[[Entry], bool] = lambda entry: True,
 ) -> tuple[list[str], np.ndarray]:
-    """Each image's split, and the row that names its block. `shares` are of the images in `state`, gaps included."""
+    """Each image's split, and the row that names its block. `shares` are of those that `counts`, gaps included."""
     splits = np.array([entry.split for entry in entries], "U4")
     free = np.array([not entry.split_by for entry in entries])
     ours = np.array([entry.split_by == "fieldpick" for entry in entries])
-    counted = np.array([state in (None, entry.state) for entry in entries])
+    counted = np.array(list(map(counts, entries)))
     groups, new = np.arange(len(entries)), int(free.sum())
     if not new:
         return splits.tolist(), groups

@@ -20,11 +20,11 @@ from fieldpick.labels import CONFIDENT
 from fieldpick.labels.detections import Detections
 from fieldpick.models.outside import open_outside
 
-_FAINTEST, _MOST = 0.03, 40  # of the objects that get a second look
+_FAINTEST, _MOST = 0.03, 100  # of the objects that get a second look
 _CELLS, _MARGIN = 6, 1.5
 _STIFFNESS = 3e-3
 _BRIEF = 12
-_LAYOUT = "cues 1"  # in the cache's keys: change it with the cues
+_LAYOUT = "cues 2"  # in the cache's keys: change it with the cues
 _FIELDS = "boxes", "labels", "scores", "class_scores"
 
 
@@ -113,11 +113,12 @@ def _fitted(cues: np.ndarray, logits: np.ndarray, right: np.ndarray, weights: np
         value = weights @ (np.logaddexp(0, moved) - right * moved) + _STIFFNESS * slopes @ slopes / 2
         return value, np.append(pull.sum() * right.any(), cues.T @ pull + _STIFFNESS * slopes)
 
-    slopes = minimize(loss, np.zeros(cues.shape[1] + 1), jac=True, method="L-BFGS-B").x[1:]
-    # The bias is set so that as many true objects stay confident as were.
+    best = minimize(loss, np.zeros(cues.shape[1] + 1), jac=True, method="L-BFGS-B").x
+    slopes = best[1:]
+    # At least as many true objects stay confident as were.
     true = np.sort((logits + cues @ slopes)[right])[::-1]
     kept = int((logits[right] >= (bar := _logits(np.array(CONFIDENT)))).sum())
-    return slopes, float(bar + 1e-3 - true[kept - 1]) if kept else 0.0
+    return slopes, float(max(best[0], bar + 1e-3 - true[kept - 1]) if kept else best[0])
 
 
 def _logits(scores: np.ndarray) -> np.ndarray:

@@ -26,6 +26,7 @@ from fieldpick.workflows.training import Course, train
 from fieldpick.workflows.workspace import BROUGHT, Workspace
 
 _SHOWN = 12
+_SPARE_RECALL, _LOWEST = 0.03, 0.02
 _RATE, _RATE_ON_NEGATIVES = 0.3, 0.1  # of the usual learning rate
 
 
@@ -55,6 +56,9 @@ class _Adaptation:
         opened = opened if known == space.store.labels.classes() else open_model(space, *self._named)
         self._opened = with_second_stage(space, opened)
         self._notes += opened.notes
+        last = space.store.rounds.last()
+        in_use = not last or (opened.stored and opened.stored.path == space.model_file(last.id))
+        self._rival = None if in_use else open_model(space)  # the project's model, where another is adapted
         self._trainable = bool(opened.stored) or isinstance(self._opened.model, Rescored)
         self._result = Adapted(
             False, "", None, self._folder / "adaptation.html", None, None, None, None, [], None, self._notes
@@ -77,7 +81,7 @@ class _Adaptation:
             dest = wish.export or self._folder / "set"
             self._update(exported=balancing.export(space, weights, dest, wish.format, self._notes))
         if new and self._trainable:
-            self._learn(old if wish.replay else [], new, weights)
+            self._learn(old, new, weights)
         else:
             self._stay(bool(new))
         suspects = [one for one in alarms if one.score >= CONFIDENT]
@@ -92,8 +96,8 @@ class _Adaptation:
         self._result = replace(self._result, **fields)  # type: ignore[arg-type]
 
     def _trials(self, opened: Opened) -> Trials:
-        """On held-out images that the model before has not learnt from."""
-        seen = self._opened.stored.seen if self._opened.stored else set()
+        """On held-out images that neither model before has learnt from."""
+        seen = {digest for one in (self._opened, self._rival) if one and one.stored for digest in one.stored.seen}
         sides = (self._space.present(self._fields.labelled("val", new=side), []) for side in (True, False))
         new, old = (
             Trial.of(self._space, opened.model, [one for one in own if one.image.digest not in seen]) for own in sides
@@ -124,7 +128,7 @@ class _Adaptation:
                 "Add a few with `fieldpick add PATH --split val`, or use --force."
             )
         if isinstance(opened.model, Rescored):
-            rescored(space, opened.model, old, new, file)
+            rescored(space, opened.model, old, new, file, wish.replay)
         elif opened.stored:
             counts = space.store.labels.counts("pool")
             rate = _RATE if any(counts[one.id] for one in new) else _RATE_ON_NEGATIVES
@@ -132,17 +136,44 @@ class _Adaptation:
                 None, wish.minutes, wish.seed, start_from=opened.stored.path, emphasis=weights, rate=rate, into=file
             )
             self._notes += [note for note in train(space, course, time.monotonic()).notes if "Started from" not in note]
-        after, threshold = self._trials(open_model(space, file)), opened.least(None)
-        found = int((before.reference.hits >= threshold).sum())
-        was, now = before.standing(threshold, found), after.standing(CONFIDENT, found)
-        better, why = judging.verdict(was, now, METRICS[space.settings.task])
-        self._update(before=was, after=now, path=file)
-        if better or wish.force:
-            self._adopt(file, after, found, f"The adapted model is in use{', as you insisted' * (not better)}. {why}")
-        else:
+        self._judge(file, before, self._trials(open_model(space, file)), "The adapted model")
+
+    def _judge(self, file: Path, before: Trials, after: Trials, name: str, lesson: str | None = None) -> None:
+        """It has to be no worse than what it came from, nor than the project's model."""
+        metric, least = METRICS[self._space.settings.task], self._opened.least(None)
+        found, kept = before.found(least), self._threshold(before, after)
+        was, now = before.standing(least, found), after.standing(kept.get("threshold", CONFIDENT), found)
+        better, why = (
+            judging.verdict(was, now, metric) if after is not before else (True, "Its weights are as they were.")
+        )
+        if self._rival and better:
+            rival, own = self._trials(self._rival), self._rival.least(None)
+            sides = (trials.standing(own, rival.found(own)) for trials in (rival, after))
+            better, against = judging.verdict(next(sides), next(sides), metric)
+            why = why if better else f"The project's own model does better. {against}"
+        self._update(before=was, after=now, path=file, threshold=kept.get("threshold"))
+        if better or self._wish.force:
+            path = put_in_use(self._space, file, lesson, chosen_on_val=True, **kept).path
             self._update(
-                verdict=f"The adapted model is not in use. {why} `fieldpick restore FILE` takes it all the same."
+                adopted=True, path=path, verdict=f"{name} is in use{', as you insisted' * (not better)}. {why}"
             )
+        else:
+            self._update(verdict=f"{name} is not in use. {why} `fieldpick restore FILE` takes it all the same.")
+
+    def _threshold(self, before: Trials, after: Trials) -> dict[str, float]:
+        """For the recall that is or was asked for. Without one, it is lowered where objects would be lost."""
+        stored, asked = self._opened.stored, self._wish.recall
+        if recall := asked or (stored and stored.notes.get("recall")):
+            try:
+                return {"recall": recall, "threshold": judging.threshold_for(after, recall, self._notes)}
+            except InputError as error:
+                if asked and after is before:
+                    raise
+                self._notes.append(f"{error} The model keeps the recall that it had.")
+        found, objects = before.found(self._opened.least(None)), before.reference.objects
+        if self._space.settings.task == "semantic" or found - after.found(CONFIDENT) <= _SPARE_RECALL * objects:
+            return {}
+        return {"threshold": max(after.reference.threshold(found), _LOWEST)}
 
     def _stay(self, exported: bool) -> None:
         """No weights change; a threshold may."""
@@ -153,21 +184,14 @@ class _Adaptation:
         if self._wish.recall is None and not self._fields.labelled("val", new=True):
             return
         trials, file = self._trials(opened), opened.stored.path if opened.stored else self._folder / "model.safetensors"
-        found = int((trials.reference.hits >= opened.least(None)).sum())
-        self._update(before=trials.standing(opened.least(None), found))
+        self._update(before=trials.standing(opened.least(None), trials.found(opened.least(None))))
         if self._wish.recall is not None and not self._trainable:
             self._update(threshold=judging.threshold_for(trials, self._wish.recall, self._notes))
         elif self._wish.recall is not None:
             if isinstance(opened.model, Rescored) and not opened.stored:
                 rescored(self._space, opened.model, [], [], file)
-            self._adopt(file, trials, found, "The model is as it was, with a new threshold.")
-
-    def _adopt(self, file: Path, trials: Trials, found: int, verdict: str) -> None:
-        notes: dict[str, object] = {"chosen_on_val": True}
-        if self._wish.recall is not None:
-            notes["threshold"] = threshold = judging.threshold_for(trials, self._wish.recall, self._notes)
-            self._update(threshold=threshold, after=trials.standing(threshold, found))
-        self._update(adopted=True, verdict=verdict, path=put_in_use(self._space, file, **notes).path)
+            last = self._space.store.rounds.last()
+            self._judge(file, trials, trials, "The model with this threshold", last.lesson if last else None)
 
     def _picked(self) -> Batch | None:
         """A quarter are held out, so that the next `adapt` can be judged on the new field."""

@@ -32,8 +32,8 @@ class Fields:
 def taken_in(space: Workspace, wish: Wish, notes: list[str]) -> Fields:
     """The negatives get no label yet. A fifth of the new images is held out, of those with objects and of the rest."""
     store, ids = space.store, []
-    for paths, labels in ((wish.paths, True), (wish.positives, True), (wish.negatives, False)):
-        added, own = added_with_ids(space, list(paths), Options(labels=labels)) if paths else (None, set())
+    for paths, empty in ((wish.paths, None), (wish.positives, None), (wish.negatives, "unlabelled")):
+        added, own = added_with_ids(space, list(paths), Options(empty=empty)) if paths else (None, set())
         notes += [*(f"Left out {problem}" for problem in added.left_out), *added.notes] if added else []
         ids.append(own)
     others, positives, negatives = ids
@@ -52,8 +52,8 @@ def taken_in(space: Workspace, wish: Wish, notes: list[str]) -> Fields:
     fields = Fields(space, others | positives | negatives, negatives - holding)
     entries = [one for one in store.images.all(ids=fields.new) if one.state != "skipped"]
     kinds = {one.id: (one.id in holding, one.id in negatives or one.state == "labelled") for one in entries}
-    for kind in sorted(set(kinds.values())):
-        splits.settle_apart(space, [one for one in entries if kinds[one.id] == kind], notes)
+    for kind in sorted(set(kinds.values()), reverse=True):
+        splits.settle_apart(space, {id for id, own in kinds.items() if own == kind}, notes)
     splits.settle_for_training(space, notes)
     return fields
 

@@ -81,6 +81,9 @@ class Trials(NamedTuple):
         """Where recall is measured."""
         return self.new if self.new.objects else self.old
 
+    def found(self, threshold: float) -> int:
+        return int((self.reference.hits >= threshold).sum())
+
     def standing(self, threshold: float, found: int) -> Standing:
         """`found` is how many of the reference's objects the model before had found."""
         equal = self.reference.threshold(found) if found and self.new.space.settings.task != "semantic" else threshold

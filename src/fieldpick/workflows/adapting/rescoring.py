@@ -34,16 +34,19 @@ def with_second_stage(space: Workspace, opened: Opened) -> Opened:
     return replace(opened, model=model)
 
 
-def rescored(space: Workspace, before: Rescored, old: Sequence[Entry], new: Sequence[Entry], file: Path) -> None:
+def rescored(
+    space: Workspace, before: Rescored, old: Sequence[Entry], new: Sequence[Entry], file: Path, replay: bool = True
+) -> None:
     """Write a model in which the `old` images' objects weigh as much as the `new` ones'."""
     model, rows = Rescored(before.design, space.reader.encoder.hardware), []
-    for entries in (old, new):
+    for entries in (old if replay else [], new):
         own = _examples(space, before, entries)
         rows += [(*row, 1 / len(own)) for row in own]
     if rows:
         model.learn(*map(np.array, zip(*rows, strict=True)))
     digests: Mapping[str, list[str]] = {
-        name: [one.image.digest for one in entries] for name, entries in (("learnt", [*old, *new]), ("old", old))
+        name: [one.image.digest for one in entries]
+        for name, entries in (("learnt", [*(old if replay else []), *new]), ("old", old))
     }
     save_model(file, ADAPTED, model, {"encoder": space.reader.encoder.digest, **digests})
 

@@ -46,7 +46,7 @@ class Check:
     of_wholes: Errors = field(default_factory=Errors)
     whole_biases: dict[tuple[str, object], float] = field(default_factory=dict)  # by image and object
     confusion: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
-    missed: int = 0  # images with a true ratio, on which nothing was found
+    missed: set[str] = field(default_factory=set)  # images with a true ratio, on which nothing was found
 
     def note(self, guess: Reading, true: Reading, measurer: Measurer) -> None:
         (ours,), (theirs,), digest = guess.images, true.images, guess.images[0].image.digest
@@ -54,7 +54,7 @@ class Check:
             value, right = ours.cells.get(trait), theirs.cells.get(trait)
             if isinstance(right, int | float):
                 self.values[trait][digest] = float(value or 0), float(right)
-                self.missed += value is None
+                self.missed |= {digest} if value is None else set()
         if not measurer.pair:
             return
         self.of_images.note(ours, theirs)
@@ -79,7 +79,9 @@ def checked(space: Workspace, sources: Sources, measurer: Measurer, notes: list[
         guessed, true = (measurer(Scene("", [image], one, alone=True), False) for one in (guess, labels))
         check.note(guessed, true, measurer)
     if check.missed:
-        notes.append(f"On {check.missed:,} held-out images the model found nothing. The validation counts them as 0.")
+        notes.append(
+            f"On {len(check.missed):,} held-out images the model found nothing. The validation counts them as 0."
+        )
     return check
 
 

@@ -171,7 +171,7 @@ class _Measurement:
         usual = ["plot" if "plot" in known else "group", *["treatment"] * ("treatment" in known)]
         by = [tables.column(name, lines, "--by") for name in self._wish.by] or usual
         biases: tables.Biases = {
-            name: {(digest, None): value - true for digest, (value, true) in own.items()}
+            name: {(digest, None): value - true for digest, (value, true) in own.items() if digest not in check.missed}
             for name, own in check.values.items()
         }
         comparable = all(map(_is_photo, lines))  # a plot of a mosaic is not like a labelled window

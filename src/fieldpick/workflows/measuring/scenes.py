@@ -180,13 +180,13 @@ class Measurer:
 
 def _panes(scene: Scene, colours: bool) -> Iterator[Pane]:
     for image in scene.panes:
-        if scene.is_mosaic and isinstance(image.piece, Window):
+        if isinstance(image.piece, Window):
             pixels, data = mosaic.with_data(image, image.piece)
-            mapped = Cutout(image.piece.left, image.piece.top, data)
+            mapped = Cutout(image.piece.left, image.piece.top, data) if scene.is_mosaic else Cutout(0, 0, data)
         else:
-            pixels, mapped = (
-                decode(image) if colours else None,
-                Cutout(0, 0, np.ones((image.height, image.width), bool)),
+            pixels, placed = decode(image) if colours else None, scene.site.to_map is not None
+            mapped = Cutout(
+                0, 0, mosaic.data_mask(image.path) if placed else np.ones((image.height, image.width), bool)
             )
         yield Pane(mapped, pixels if colours else None, dict(scene.site.under(mapped)))
 

@@ -50,7 +50,7 @@ class Plots:
                 given = {plain(key): value for key, value in (feature.get("properties") or {}).items()}
                 known = (given[key] for key in _NAMES if given.get(key) not in (None, ""))
                 name = next(known, feature.get("id", number))
-                name = tidy(f"{name:g}" if isinstance(name, float) else str(name))
+                name = tidy(f"{name:.15g}" if isinstance(name, float) else str(name))
                 if feature["geometry"] and feature["geometry"]["type"].endswith("Polygon"):
                     own = shapely.make_valid(shapely.force_2d(shape(feature["geometry"])), method="structure")
                     self.shapes[name] = own | self.shapes[name] if name in self.shapes else own

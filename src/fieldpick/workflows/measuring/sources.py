@@ -1,5 +1,7 @@
 """The scenes to measure, with a model's objects or with their labels."""
 
+import math
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -26,9 +28,8 @@ class Sources:
         """With no `paths`, the project's own images: with `wish.labels`, those that are labelled."""
         self._space, self._wish, self._plots = space, wish, wish.plots and Plots(wish.plots)
         self.known = {entry.image.digest: entry for entry in space.store.images.all()}
-        self.inputs = (
-            gathered(space, paths, wish.sampling, space.settings.task == "semantic") if paths else self._own(notes)
-        )
+        self.inputs = self._gathered(paths) if paths else self._own(notes)
+        self._tell_apart()
         if not (self.inputs.images or self.inputs.mosaics):
             raise InputError("\n".join(self.inputs.left_out[:20]) or "There is no image to measure. Name a folder.")
         self.opened: Opened | None = None
@@ -67,12 +68,30 @@ class Sources:
         entries = [one for one in self.known.values() if one.state == "labelled" or not self._wish.labels]
         images = [one.image for one in self._space.present([one for one in entries if one.state != "skipped"], notes)]
         files = dict.fromkeys(image.path for image in images if isinstance(image.piece, Window))
-        class_maps = self._space.settings.task == "semantic"
-        inputs = gathered(self._space, list(files), self._wish.sampling, class_maps) if files else Inputs()
+        inputs = self._gathered(list(files)) if files else Inputs()
         inputs.images += [image for image in images if image.path not in files]
-        alone = len({image.name for image in images}) == len(images)
-        inputs.folders |= {image.path: Path() if alone else Path(image.path.parent.name) for image in inputs.images}
+        inputs.folders |= dict.fromkeys((image.path for image in inputs.images), Path())
         return inputs
+
+    def _gathered(self, paths: Sequence[Path]) -> Inputs:
+        """A mosaic that the project has is cut as it was then, so that its labels are found."""
+        sampling = self._wish.sampling
+        images = (one.image for one in self.known.values() if isinstance(one.image.piece, Window))
+        own = [one for one in images if any(one.path.is_relative_to(path) for path in paths)]
+        windows = [one.piece for one in own if one.path == own[0].path and isinstance(one.piece, Window)]
+        if windows and not (sampling.window or sampling.bands):
+            side = math.gcd(*(edge for one in windows for edge in (one.left, one.top))) or max(
+                own[0].width, own[0].height
+            )
+            sampling = replace(sampling, window=side, bands=tuple(map(str, windows[0].bands)))
+        return gathered(self._space, paths, sampling, self._space.settings.task == "semantic")
+
+    def _tell_apart(self) -> None:
+        """Where two files would go by one name, all get their folders."""
+        folders = self.inputs.folders
+        if len({folder / path.name for path, folder in folders.items()}) < len(folders):
+            shared = len(os.path.commonprefix([path.parts[:-1] for path in folders]))  # noqa: RUF071 (of parts)
+            self.inputs.folders = {path: Path(*path.parts[shared:-1]) for path in folders}
 
     def _site(self, path: Path, *size: int) -> Site:
         return site_of(path, (size[0], size[1]), self._wish.scale, self._plots or None)
