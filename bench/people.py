@@ -31,8 +31,13 @@ def regimes(run: Run) -> dict[str, Any]:
     table = apart(scored, run.folder / "project", {name: one and one[0] for name, one in models.items()})
     for name, (_, taken, seconds) in ((name, one) for name, one in models.items() if one):
         table[name] |= {"taken_by_default": taken, "seconds": seconds}
-    alarms = [table[name]["false_alarms"][table["recall"]] for name in ("unadapted", "negatives--replay")]
-    return {**table, "ratio": round(alarms[0] / max(alarms[1], 1), 2)}
+    return {**table, "fewer": _fewer(table)}
+
+
+def _fewer(table: dict[str, Any]) -> float | None:
+    """None if the adapted model no longer reaches that recall."""
+    before, after = (table[name]["false_alarms"].get(table["recall"]) for name in ("unadapted", "negatives--replay"))
+    return None if after is None else round(before / max(after, 1), 2)
 
 
 def prepare(run: Run) -> None:
@@ -91,7 +96,9 @@ def scored(folder: Path, models: dict[str, str | None], split: str = "test") -> 
             "on_empty_images": {percent: empty.alarms(bar) for percent, bar in bars.items()},
         }
     curve = table["unadapted"]["false_alarms"]
-    recall = min((percent for percent, count in curve.items() if count >= _FEWEST_ALARMS), default=max(curve))
+    recall = min(
+        (percent for percent, count in curve.items() if count >= _FEWEST_ALARMS), default=max(curve, default=0)
+    )
     return {"images": every.images, "people": every.objects, "recall": recall, **table}
 
 

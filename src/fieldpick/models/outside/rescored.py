@@ -22,7 +22,6 @@ from fieldpick.models.outside import open_outside
 
 _FAINTEST, _MOST = 0.03, 100  # of the objects that get a second look
 _CELLS, _MARGIN = 6, 1.5
-_STIFFNESS = 3e-3
 _BRIEF = 12
 _LAYOUT = "cues 2"  # in the cache's keys: change it with the cues
 _FIELDS = "boxes", "labels", "scores", "class_scores"
@@ -92,26 +91,34 @@ class Rescored:
             yield replace(found, scores=scores, class_scores=class_scores).where(rows)
 
     def learn(
-        self, cues: np.ndarray, labels: np.ndarray, scores: np.ndarray, right: np.ndarray, weights: np.ndarray
+        self,
+        cues: np.ndarray,
+        labels: np.ndarray,
+        scores: np.ndarray,
+        right: np.ndarray,
+        weights: np.ndarray,
+        stiffness: float,
     ) -> None:
         """Logistic regression on top of the detector's logits, by class. Each argument has a row for each object."""
         for label in np.unique(labels).tolist():
             own = labels == label
-            slopes, bias = _fitted(cues[own], _logits(scores[own]), right[own], weights[own] / weights.sum())
+            slopes, bias = _fitted(cues[own], _logits(scores[own]), right[own], weights[own] / weights.sum(), stiffness)
             self.network.weight[label], self.network.bias[label] = torch.from_numpy(slopes), bias
 
     def _shifts(self, cues: np.ndarray, labels: np.ndarray) -> np.ndarray:
         return self.network(torch.from_numpy(cues)).numpy()[np.arange(len(cues)), labels]
 
 
-def _fitted(cues: np.ndarray, logits: np.ndarray, right: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, float]:
+def _fitted(
+    cues: np.ndarray, logits: np.ndarray, right: np.ndarray, weights: np.ndarray, stiffness: float
+) -> tuple[np.ndarray, float]:
     from scipy.optimize import minimize
 
     def loss(guess: np.ndarray) -> tuple[float, np.ndarray]:
         slopes, moved = guess[1:], logits + guess[0] + cues @ guess[1:]
         pull = weights * (_chances(moved) - right)
-        value = weights @ (np.logaddexp(0, moved) - right * moved) + _STIFFNESS * slopes @ slopes / 2
-        return value, np.append(pull.sum() * right.any(), cues.T @ pull + _STIFFNESS * slopes)
+        value = weights @ (np.logaddexp(0, moved) - right * moved) + stiffness * slopes @ slopes / 2
+        return value, np.append(pull.sum() * right.any(), cues.T @ pull + stiffness * slopes)
 
     best = minimize(loss, np.zeros(cues.shape[1] + 1), jac=True, method="L-BFGS-B").x
     slopes = best[1:]

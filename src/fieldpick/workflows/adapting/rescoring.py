@@ -21,6 +21,9 @@ from fieldpick.workflows.history import put_in_use
 from fieldpick.workflows.opening import Opened, open_model, stamp_of
 from fieldpick.workflows.workspace import Workspace
 
+# With no true object of the new field, a supple stage would learn to doubt that field as a whole.
+_STIFFNESS, _STIFFNESS_ON_NEGATIVES = 2e-3, 1e-2
+
 
 def with_second_stage(space: Workspace, opened: Opened) -> Opened:
     """The same model with its answers cached, if it is a detector that can be adapted."""
@@ -43,7 +46,9 @@ def rescored(
         own = _examples(space, before, entries)
         rows += [(*row, 1 / len(own)) for row in own]
     if rows:
-        model.learn(*map(np.array, zip(*rows, strict=True)))
+        cues, labels, scores, right, weights = map(np.array, zip(*rows, strict=True))
+        stiffness = _STIFFNESS if any(row[3] for row in own) else _STIFFNESS_ON_NEGATIVES
+        model.learn(cues, labels, scores, right, weights, stiffness)
     digests: Mapping[str, list[str]] = {
         name: [one.image.digest for one in entries]
         for name, entries in (("learnt", [*(old if replay else []), *new]), ("old", old))
