@@ -17,7 +17,7 @@ _SPLITS = 2000
 def all_labels(run: Run) -> dict[str, Any]:
     coffee = _started(run)
     run("-C", "project", "add", *_images(coffee / "train")[:: 10 if run.quick else 1], "--split", "pool")
-    run("-C", "project", "train", "--minutes", 0.3 if run.quick else 5)
+    run("-C", "project", "train", "--minutes", 0.3 if run.quick else 10)
     result = _severity(run)
     run("-C", "project", "add", coffee / "test", "--split", "test")
     return {**result, **apart(coverage, run.folder / "project")}

@@ -84,7 +84,10 @@ class Design:
         self._by_plot, self._used = "plot" in self.columns and (plots or not named), set[int]()
         self._images = dict(zip(paths, by_image(self._lines, paths), strict=True)) if named else None
         self._plots, seen = defaultdict(list), dict[tuple[str, ...], Line]()
+        plot_of = {line["image"]: line["plot"] for line in self._lines if named and line.get("plot")}
         for line in self._lines:
+            if named and not plots and line.get("plot") == "":  # a spreadsheet's merged cells name it once
+                line["plot"] = plot_of.get(line["image"], "")
             if line.get("side", "").casefold() not in _SIDES:
                 raise InputError(f"{file}: {line['side']} is no side. Write left or right.")
             line["side"] = _SIDES[line.get("side", "").casefold()]

@@ -49,7 +49,7 @@ class Plots:
             for number, feature in enumerate(content.get("features", [content]), 1):
                 given = {plain(key): value for key, value in (feature.get("properties") or {}).items()}
                 known = (given[key] for key in _NAMES if given.get(key) not in (None, ""))
-                name = next(known, feature.get("id", number))
+                name = next(known, feature.get("id", f"feature {number}"))
                 name = tidy(f"{name:.15g}" if isinstance(name, float) else str(name))
                 if feature["geometry"] and feature["geometry"]["type"].endswith("Polygon"):
                     own = shapely.make_valid(shapely.force_2d(shape(feature["geometry"])), method="structure")
