@@ -345,6 +345,8 @@ class Kept:
     images: int  # that it learnt from
     score: float | None  # on val, when it was last evaluated
     path: Path
+    origin: str  # trained, adapted, or which it is a copy of
+    threshold: float | None  # its own, in place of 0.4
 
 
 @dataclass(frozen=True)

@@ -55,9 +55,9 @@ def adapted(result: Adapted, command: str) -> Iterator[str]:
             if getattr(before, key):
                 sides = [getattr(one, key) for one in (before, result.after) if one]
                 yield f"{title:<24}" + "".join(f"{_change(sides, name):>16}" for name in _FIGURES)
-        if result.after and before.all:
+        if result.after and before.false_alarms_at_equal_recall is not None:
             both = (f"{one.false_alarms_at_equal_recall:g}" for one in (before, result.after))
-            yield f"At equal recall, false alarms an image: {' > '.join(both)}"
+            yield f"At equal recall, false alarms an image: {' to '.join(both)}"
     if result.suspects:
         yield f"The model saw something in {len(result.suspects):,} of the negatives. Look at them: one may be real."
     if result.threshold is not None:
@@ -76,14 +76,16 @@ def adapted(result: Adapted, command: str) -> Iterator[str]:
 def models(kept: Sequence[Kept]) -> Iterator[str]:
     for one in kept:
         score = "" if one.score is None else f", {one.score:.1f} on val"
+        score += "" if one.threshold is None else f", threshold {one.threshold:.3g}"
         use = "  (in use)" * (one is kept[-1])
-        yield f"{one.number:>3}  {one.created}  {one.model}, from {counted(one.images, 'image')}{score}{use}"
+        what = f"{one.model}, {one.origin}, from {counted(one.images, 'image')}"
+        yield f"{one.number:>3}  {one.created}  {what}{score}{use}"
     if not kept:
         yield "There is no model yet."
 
 
 def _change(sides: Sequence[Figures], name: str) -> str:
     values = [getattr(one, name) for one in sides][: 1 if name == "images" else 2]
-    return " > ".join(
+    return " to ".join(
         "-" if value is None else f"{value:.3g}" if name != "images" else f"{value:,}" for value in values
     )

@@ -24,6 +24,7 @@ class Mark(NamedTuple):
     colour: Colour
     caption: str = ""
     filled: bool = False  # tinted, in place of outlined
+    within: bool = False  # the caption stands on the object, in place of above its box
 
 
 def class_colour(index: int) -> Colour:
@@ -34,6 +35,11 @@ def class_colour(index: int) -> Colour:
 
 def class_hex(index: int) -> str:
     return f"#{bytes(class_colour(index)).hex()}"
+
+
+def _heart(pixels: np.ndarray) -> tuple[int, int]:
+    x, y = cv2.minMaxLoc(cv2.distanceTransform(np.pad(pixels, 1).view(np.uint8), cv2.DIST_L2, 3))[3]
+    return x, y
 
 
 def picture(image: ImageRef, marks: Sequence[Mark], side: int, heat: np.ndarray | None = None) -> bytes:
@@ -48,7 +54,8 @@ def picture(image: ImageRef, marks: Sequence[Mark], side: int, heat: np.ndarray 
     corners = []
     for mark in marks:
         mask = rasterise(mark.annotation.parts, image.width, image.height)
-        corners.append((mask.left * scale, mask.top * scale))
+        across, down = _heart(mask.pixels) if mark.within and mask.pixels.size else (0, 0)
+        corners.append(((mask.left + across) * scale - 4 * mark.within, (mask.top + down) * scale + 6 * mark.within))
         if mask.pixels.size and mark.filled:
             placing = np.array([[scale, 0, mask.left * scale], [0, scale, mask.top * scale], [0, 0, 1.0]])
             under = warp(mask.pixels.astype(np.uint8), placing, size, (0,), nearest=True) > 0
@@ -60,7 +67,10 @@ def picture(image: ImageRef, marks: Sequence[Mark], side: int, heat: np.ndarray 
             placed = [(ring * (scale * 2**_SHIFT)).astype(np.int32) for ring in rings]
             cv2.polylines(pixels, placed, True, mark.colour, 1 + (max(size) > 350), cv2.LINE_AA, _SHIFT)
     canvas = Image.fromarray(pixels)
-    pen, font = ImageDraw.Draw(canvas), ImageFont.load_default(max(11, max(size) // 110))
+    pen, font = (
+        ImageDraw.Draw(canvas),
+        ImageFont.load_default(max(11, max(size) // 110) + 5 * any(mark.within for mark in marks)),
+    )
     for mark, (x, y) in zip(marks, corners, strict=True):
         place = max(0, min(x, size[0] - font.getlength(" ".join(mark.caption.split())) - 2)), max(0, y - 14)
         pen.text(place, mark.caption, mark.colour, font, stroke_width=2, stroke_fill=(20, 20, 20))

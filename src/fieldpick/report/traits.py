@@ -1,10 +1,11 @@
 """The page beside a table of traits."""
 
+import math
 from dataclasses import dataclass
 
 from fieldpick.images import ImageRef
 from fieldpick.images.ahead import ahead
-from fieldpick.images.drawing import Mark
+from fieldpick.images.drawing import Mark, class_colour
 from fieldpick.report.cards import Card, drawn
 from fieldpick.report.pages import render
 from fieldpick.workflows.measuring.checking import NOT_TWO
@@ -20,7 +21,10 @@ class Scatter:
 
     @property
     def top(self) -> float:
-        return 1.05 * max(map(max, self.points)) or 1
+        """Four round steps."""
+        quarter = max(map(max, self.points)) / 4 or 0.25
+        unit = 10 ** math.floor(math.log10(quarter))
+        return 4 * next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= quarter)
 
 
 def traits_page(findings: Findings, name: str) -> str:
@@ -30,7 +34,17 @@ def traits_page(findings: Findings, name: str) -> str:
 
     plots = {trait: Scatter(points) for trait, points in list(findings.points.items())[:_MOST_PLOTS]}
     sides, cards = ("left", "equal", "right", NOT_TWO), list(ahead(card, findings.shown))
-    return render("traits.html", name=name, result=findings.result, plots=plots, sides=sides, shown=cards)
+    key = {label: class_colour(index) for index, label in enumerate(findings.classes)}
+    return render(
+        "traits.html",
+        name=name,
+        source=findings.source,
+        key=key,
+        result=findings.result,
+        plots=plots,
+        sides=sides,
+        shown=cards,
+    )
 
 
 def _said(line: Line) -> str:

@@ -11,6 +11,7 @@ from fieldpick.labels.raster import Cutout, box_iou, union
 
 _INSIDE = 0.3  # of a part, from which it lies on a whole
 _REACH = 0.06  # of a part's size: how far it may lie from the rest of its whole
+_SPECK = 0.02  # of the largest patch
 _WAIST = 0.035  # of solidity
 _STRAY = 1 / 3  # of the usual whole; a smaller part with no whole is no whole itself
 
@@ -81,11 +82,12 @@ def assembled(bodies: Sequence[Whole], parts: Sequence[Cutout], *, beside: bool)
 
 
 def joined_patches(patches: Sequence[Cutout], part: Cutout | None) -> list[Whole]:
-    """In a class map, a whole is a connected patch of both classes. Specks beside the largest are strays."""
-    largest, wholes = max((np.count_nonzero(one.pixels) for one in patches), default=0), []
-    for patch in patches:
+    """In a class map, a whole is a connected patch of both classes, unless it is a speck."""
+    areas, wholes = [np.count_nonzero(one.pixels) for one in patches], []
+    smallest = _SPECK * max(areas, default=0)
+    for patch in (one for one, area in zip(patches, areas, strict=True) if area >= smallest):
         own = patch._replace(pixels=patch.pixels & (part.within(*patch.edges) if part else False))
-        wholes.append(Whole(patch, [own] * bool(own.pixels.any()), stray=np.count_nonzero(patch.pixels) < largest / 50))
+        wholes.append(Whole(patch, [own] * bool(own.pixels.any())))
     return wholes
 
 

@@ -1,5 +1,6 @@
 """The project's models. The latest is the one in use, and none is ever overwritten."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +12,23 @@ from fieldpick.workflows.workspace import BROUGHT, Workspace
 def history(space: Workspace) -> list[Kept]:
     rounds = space.store.rounds
     scores = {one.id: headline(score) for one in rounds.all() if (score := rounds.score(one.id, "val"))}
-    return [
-        Kept(
-            one.id,
-            one.created,
-            one.model,
-            one.images,
-            scores.get(one.id),
-            space.model_file(one.id),
-        )
-        for one in rounds.all()
-    ]
+    kept = []
+    for one in rounds.all():
+        notes = _notes(file := space.model_file(one.id))
+        about = file, notes.get("origin", "trained"), notes.get("threshold")
+        kept.append(Kept(one.id, one.created, one.model, one.images, scores.get(one.id), *about))
+    return kept
+
+
+def _notes(file: Path) -> dict[str, Any]:
+    """Without PyTorch. A file that is gone is still listed."""
+    from safetensors import SafetensorError, safe_open
+
+    try:
+        with safe_open(file, "numpy") as opened:
+            return json.loads(opened.metadata()["fieldpick"])["notes"]
+    except OSError, SafetensorError:
+        return {"origin": "its file is missing or damaged"}
 
 
 def restore(space: Workspace, which: str | int | Path) -> Kept:
@@ -30,7 +37,7 @@ def restore(space: Workspace, which: str | int | Path) -> Kept:
     file = rounds.get(str(which).lstrip("0"), Path(str(which)).expanduser())
     if not file.is_file():
         raise InputError(f"{which}: neither a model's number nor a file. `fieldpick restore` lists the models.")
-    return put_in_use(space, file.resolve())
+    return put_in_use(space, file.resolve(), origin=f"a copy of {which}")
 
 
 def put_in_use(space: Workspace, file: Path, lesson: str | None = None, **notes: Any) -> Kept:

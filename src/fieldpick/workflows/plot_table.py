@@ -1,7 +1,7 @@
 """The user's own table of images, plots and treatments."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
@@ -41,10 +41,10 @@ def read_lines(file: Path, *keys: Sequence[str]) -> list[Line]:
         raise InputError(f"{file}: two columns are called {twice[0]}. Rename one.")
     filled = ([*row, *[""] * len(header)] for row in rows[first + 1 :] if any(row))
     lines = [{name: cell for name, cell in zip(header, row, strict=False) if name} for row in filled]
-    spelt: dict[tuple[str, str], str] = {}
-    for line in lines:
-        for name in line.keys() & {"plot", "treatment"}:
-            line[name] = spelt.setdefault((name, line[name].casefold()), line[name])
+    for name in {"plot", "treatment"} & {*header}:  # the commonest spelling stands for all
+        spelt = {word.casefold(): word for word, _ in reversed(Counter(line[name] for line in lines).most_common())}
+        for line in lines:
+            line[name] = spelt[line[name].casefold()]
     return lines
 
 

@@ -28,7 +28,9 @@ class Wish:
     def check(self, task: str) -> None:
         if not (self.paths or self.negatives or self.positives) and self.recall is None:
             raise InputError("Name the new field's images: a PATH, --negatives PATH or --positives PATH.")
-        if self.recall is not None and not (0 < self.recall < 1 and task != "semantic"):
-            raise InputError("--recall is a share over 0 and under 1, such as 0.95, of objects. A class map has none.")
+        if self.recall is not None and task == "semantic":
+            raise InputError("--recall is of objects, and this project names pixels. Leave it out.")
+        if self.recall is not None and not 0 < self.recall < 1:
+            raise InputError(f"--recall is {self.recall:g}; it must be over 0 and under 1, such as 0.95.")
         if self.pick < 0 or (self.pick and not (self.paths or self.positives)):
             raise InputError("--pick takes a number of images, and a PATH to pick them from.")

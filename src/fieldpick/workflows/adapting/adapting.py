@@ -70,7 +70,6 @@ class _Adaptation:
         if strange:
             distances, paths = np.array([one for one, _ in strange]), [one.image.address for _, one in strange[:_SHOWN]]
             shift = Shift(round(float(np.median(distances)), 2), round(float((distances > 1).mean()), 3), paths)
-            space.progress.say(f"{shift.unfamiliar:.0%} of the new images are unlike any that the model knows.")
             self._update(shift=shift)
         alarms = self._negatives()
         new, old = (space.present(fields.labelled("pool", new=side), self._notes) for side in (True, False))
@@ -121,6 +120,8 @@ class _Adaptation:
 
     def _learn(self, old: list[Entry], new: list[Entry], weights: dict[ImageRef, float]) -> None:
         space, wish, opened, file = self._space, self._wish, self._opened, self._folder / "model.safetensors"
+        if shift := self._result.shift:  # the rest takes a while
+            space.progress.say(f"The new field lies at a distance of {shift.distance:g}. Adapting.")
         before = self._trials(opened)
         if not (before.reference.objects or wish.force):
             raise InputError(
@@ -153,7 +154,8 @@ class _Adaptation:
             why = why if better else f"The project's own model does better. {against}"
         self._update(before=was, after=now, path=file, threshold=kept.get("threshold"))
         if better or self._wish.force:
-            path = put_in_use(self._space, file, lesson, chosen_on_val=True, **kept).path
+            origin = "given a threshold" if after is before else "adapted"
+            path = put_in_use(self._space, file, lesson, chosen_on_val=True, origin=origin, **kept).path
             self._update(
                 adopted=True, path=path, verdict=f"{name} is in use{', as you insisted' * (not better)}. {why}"
             )

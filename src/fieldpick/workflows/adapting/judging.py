@@ -86,8 +86,9 @@ class Trials(NamedTuple):
 
     def standing(self, threshold: float, found: int) -> Standing:
         """`found` is how many of the reference's objects the model before had found."""
-        equal = self.reference.threshold(found) if found and self.new.space.settings.task != "semantic" else threshold
-        alarms = round(self.new.alarms(equal) / len(self.new.tallies), 3) if self.new.tallies else None
+        by_pixels = self.new.space.settings.task == "semantic"
+        equal, comparable = threshold if by_pixels else self.reference.threshold(found), by_pixels or found
+        alarms = round(self.new.alarms(equal) / len(self.new.tallies), 3) if self.new.tallies and comparable else None
         with_objects, every, source = (one.figures(threshold) for one in (self.new.with_objects(), self.new, self.old))
         return Standing(with_objects, every, source, alarms)
 
@@ -124,7 +125,7 @@ def verdict(before: Standing, after: Standing, metric: str) -> tuple[bool, str]:
     if gain is not None:
         return True, f"Its {metric} on the new field is {gain:.1f} higher."
     if was is None:
-        return True, "It keeps its score on the old field. Too few new images are held out to score it on the new."
+        return True, "It keeps its score on the old field. The held-out images show nothing about the new one."
     return True, f"At equal recall it has {now:g} false alarms an image, where there were {was:g}."
 
 

@@ -66,7 +66,7 @@ def relearn(space: Workspace, started: float, now: Callable[[], float]) -> Train
         [one for one in entries if one.split_by and (one.image.digest in known) == side] for side in (True, False)
     )
     rescored(space, opened.model, old, new, file := space.root / "models" / "relearnt.safetensors")
-    kept = put_in_use(space, file)
+    kept = put_in_use(space, file, origin="trained")
     file.unlink()
     notes.append("The adapted detector learnt anew. For a model of fieldpick's own, use --model field.")
     objects = sum(space.store.labels.object_counts("pool").values())

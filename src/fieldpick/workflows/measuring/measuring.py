@@ -27,6 +27,7 @@ from fieldpick.workflows.plot_table import Design
 from fieldpick.workflows.workspace import Workspace
 
 _SHOWN, _OVERLAY_SIDE = 24, 2048
+_POOR_R2 = 0.5
 
 
 @dataclass
@@ -35,6 +36,8 @@ class Findings:
 
     result: Measured
     points: dict[str, list[tuple[float, float]]]  # by trait: predicted and true
+    source: str
+    classes: Sequence[str]
     shown: list[tuple[Line, ImageRef, list[Mark]]] = field(default_factory=list)
 
 
@@ -42,6 +45,8 @@ def measure(
     space: Workspace, paths: Sequence[Path], out: Path, wish: Wish, page: Callable[[Findings], str]
 ) -> Measured:
     """`out` is one table, or a folder or zip for all three."""
+    if out.suffix.lower() in (".xlsx", ".xls", ".ods", ".tsv", ".txt", ".json", ".html"):
+        raise InputError(f"{out}: tables are written as CSV. Name a .csv file, a folder or a zip.")
     single = out.suffix.lower() == ".csv"
     names = {wish.per: out.name} if single else {per: f"{per}s.csv" for per in TABLES}
     page_name, overlays = (f"{out.stem}.html", f"{out.stem}-overlays") if single else ("traits.html", "overlays")
@@ -119,24 +124,26 @@ class _Measurement:
         if self.sources.opened and not (widths if measurer.pair else check.values):
             lacking = "have no intervals" if measurer.pair else "are not checked"
             notes.append(
-                f"The values {lacking}: too few held-out images have labels. "
-                "Run `fieldpick pick 30 --split test`, and label that batch."
+                f"The values {lacking}: too few labelled images neither trained nor chose this model. Label some "
+                "with `fieldpick pick 30 --split test`, or bring them with `fieldpick add PATH --split test`."
             )
         lines = self.objects if self._sided else self.images
         default = "ratio" if measurer.pair else "count" if measurer.task == "boxes" else "cover"
-        trait = tables.column(wish.trait, lines, "--trait") if wish.trait else default
+        trait = tables.column(wish.trait, lines, "--trait", numbers=True) if wish.trait else default
         rows = {"object": [line.cells for line in self.objects], "image": [line.cells for line in self.images]}
         rows["group"] = self._groups(lines, check) if "group" in self._wanted else []
         least = ["image", "ratio"][: 1 + bool(measurer.pair)]
         texts = {per: tables.as_csv(rows[per], least * (per != "group")) for per in self._wanted}
         points = {name: list(values.values()) for name, values in check.values.items()}
-        sides = measurer.equal is not None
+        sides, fits = measurer.equal is not None, {name: agreement(*np.transpose(own)) for name, own in points.items()}
+        if trait in fits and (fits[trait].r2 or 0) < _POOR_R2 and fits[trait].mae:
+            notes.append(f"The model's {trait} agrees poorly with the labels. Train it further before you rely on it.")
         result = Measured(
             *(Path(), None, len({line.cells["image"] for line in self.images})),
             rows=len(rows[wish.per]),
             empty=sum(bool(line.cells.get("reason")) for line in self.images),
             trait=trait,
-            validation={name: agreement(*np.transpose(own)) for name, own in points.items()},
+            validation=fits,
             intervals=widths,
             contrasts=self._contrasts(lines, trait),
             not_two=[str(line.cells["image"]) for line in self.images if sides and not line.cells.get("more")],
@@ -144,7 +151,8 @@ class _Measurement:
             left_out=self.sources.inputs.left_out,
             notes=notes,
         )
-        return Findings(result, points, self._shown), texts
+        source = f"the model {self.sources.opened.name}" if self.sources.opened else "the labels"
+        return Findings(result, points, source, measurer.classes, self._shown), texts
 
     def _join(self) -> None:
         groups = {digest: entry.group for digest, entry in self.sources.known.items()}

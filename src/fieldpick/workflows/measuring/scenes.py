@@ -135,8 +135,7 @@ class Measurer:
         assert self.pair
         part, other = self.pair.part, self.pair.other
         if whole.stray:
-            reason = "a speck, too small to be a whole" if whole.body else f"a small {part} that is part of no {other}"
-            return {"side": None, "ratio": None, "reason": reason}
+            return {"side": None, "ratio": None, "reason": f"a small {part} that is part of no {other}"}
         alone = f"no {other} was found with it, so it counts as all {part}"
         return {"side": None, "ratio": share.ratio, "reason": None if whole.body else alone}
 

@@ -25,7 +25,7 @@ def marked(
         number, side, ratio = (line.cells.get(name) for name in ("object", "side", "ratio"))
         caption = f"{number}: {side or ''} {ratio:.1%}" if isinstance(ratio, float) else f"{number}"
         colour = _WHITE if part else class_colour(classes.index(thing.label))
-        mark = colour, caption * (scene.is_mosaic or len(reading.things) <= _MOST_CAPTIONS), False
+        mark = colour, caption * (scene.is_mosaic or len(reading.things) <= _MOST_CAPTIONS), False, True
         objects.append(Annotation(thing.label, (to_bitmap(thing.mask),), extra={"mark": mark}))
     labels = ImageLabels(scene.labels.width, scene.labels.height, tuple(objects))
     shown = Mosaic(scene.panes, 0, True).by_window(labels) if scene.is_mosaic else [(scene.panes[0], labels, labels)]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from fieldpick.errors import InputError
 from fieldpick.images import ImageRef, Window
-from fieldpick.labels import ImageLabels
+from fieldpick.labels import CONFIDENT, ImageLabels
 from fieldpick.labels.moving import shifted
 from fieldpick.workflows.inputs import Inputs, gathered, on_mosaics, predicted
 from fieldpick.workflows.measuring import Wish
@@ -46,7 +46,9 @@ class Sources:
         from fieldpick.workflows.guessing import Guessing
 
         assert self.opened
-        return Guessing.of(self._space, self.opened.least(self._wish.min_score), polygons=False)
+        # A threshold that was set for a recall lets in false objects, and those would be counted.
+        for_recall = self.opened.stored and self.opened.stored.notes.get("recall") and self._wish.min_score is None
+        return Guessing.of(self._space, CONFIDENT if for_recall else self.opened.least(self._wish.min_score), False)
 
     def scenes(self) -> Iterator[Scene]:
         space, (images, mosaics) = self._space, (self.inputs.images, self.inputs.mosaics)

@@ -54,9 +54,11 @@ def add_intervals(lines: Sequence[Line], errors: Errors, level: float) -> Widths
     return Widths(level, len(errors.errors), *np.mean(widths, 0).tolist()) if widths else None
 
 
-def column(name: str, lines: Sequence[Line], option: str) -> str:
+def column(name: str, lines: Sequence[Line], option: str, *, numbers: bool = False) -> str:
     """The one that the user means."""
-    known = {plain(own): own for own in reversed(columns([line.cells for line in lines]))}
+    numeric = _numeric(lines)
+    names = [own for own in columns([line.cells for line in lines]) if not numbers or own in numeric]
+    known = {plain(own): own for own in reversed(names)}
     if plain(name) not in known:
         raise InputError(f"{option} {name}: there is no such column. They are: {', '.join(reversed(known.values()))}.")
     return known[plain(name)]
@@ -67,7 +69,7 @@ def grouped(lines: Sequence[Line], by: Sequence[str], biases: Biases) -> list[Ro
     groups = defaultdict(list)
     for line in lines:
         groups[tuple(line.cells.get(name) for name in by)].append(line)
-    numbers = {name for line in lines for name, value in line.cells.items() if isinstance(value, int | float)}
+    numbers = _numeric(lines)
     means = [name for name in columns([line.cells for line in lines]) if name in numbers - _NO_MEAN - {*by}]
     rows = []
     for key, own in groups.items():
@@ -82,6 +84,10 @@ def grouped(lines: Sequence[Line], by: Sequence[str], biases: Biases) -> list[Ro
                 row |= _corrected(name, values, own, biases[name])
         rows.append(row | {"reason": None if any(row[name] is not None for name in means) else "no image has a value"})
     return rows
+
+
+def _numeric(lines: Sequence[Line]) -> set[str]:
+    return {name for line in lines for name, value in line.cells.items() if isinstance(value, int | float)}
 
 
 def _corrected(name: str, values: np.ndarray, lines: Sequence[Line], biases: Mapping[tuple[str, object], float]) -> Row:
