@@ -24,7 +24,7 @@ class Scatter:
         """Four round steps."""
         quarter = max(map(max, self.points)) / 4 or 0.25
         unit = 10 ** math.floor(math.log10(quarter))
-        return 4 * next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= quarter)
+        return 4 * next(unit * factor for factor in (1, 1.5, 2, 2.5, 5, 10) if unit * factor >= quarter)
 
 
 def traits_page(findings: Findings, name: str) -> str:
@@ -34,7 +34,7 @@ def traits_page(findings: Findings, name: str) -> str:
 
     plots = {trait: Scatter(points) for trait, points in list(findings.points.items())[:_MOST_PLOTS]}
     sides, cards = ("left", "equal", "right", NOT_TWO), list(ahead(card, findings.shown))
-    key = {label: class_colour(index) for index, label in enumerate(findings.classes)}
+    key = {label: class_colour(index) for label, index in findings.key.items()}
     return render(
         "traits.html",
         name=name,

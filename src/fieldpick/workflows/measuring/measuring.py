@@ -37,7 +37,7 @@ class Findings:
     result: Measured
     points: dict[str, list[tuple[float, float]]]  # by trait: predicted and true
     source: str
-    classes: Sequence[str]
+    key: dict[str, int]  # the classes that are drawn in colour, with their numbers
     shown: list[tuple[Line, ImageRef, list[Mark]]] = field(default_factory=list)
 
 
@@ -151,8 +151,11 @@ class _Measurement:
             left_out=self.sources.inputs.left_out,
             notes=notes,
         )
+        key = {
+            name: row for row, name in enumerate(measurer.classes) if not measurer.pair or name == measurer.pair.part
+        }
         source = f"the model {self.sources.opened.name}" if self.sources.opened else "the labels"
-        return Findings(result, points, source, measurer.classes, self._shown), texts
+        return Findings(result, points, source, key, self._shown), texts
 
     def _join(self) -> None:
         groups = {digest: entry.group for digest, entry in self.sources.known.items()}

@@ -22,8 +22,8 @@ def marked(
     tinted = [one for one in scene.labels.targets if one.label == part or not reading.things]
     objects = [replace(one, extra={"mark": (class_colour(classes.index(one.label)), "", True)}) for one in tinted]
     for thing, line in zip(reading.things, reading.objects, strict=True):
-        number, side, ratio = (line.cells.get(name) for name in ("object", "side", "ratio"))
-        caption = f"{number}: {side or ''} {ratio:.1%}" if isinstance(ratio, float) else f"{number}"
+        number, ratio = line.cells["object"], line.cells.get("ratio")
+        caption = f"{number}: {ratio:.0%}" if isinstance(ratio, float) else f"{number}"
         colour = _WHITE if part else class_colour(classes.index(thing.label))
         mark = colour, caption * (scene.is_mosaic or len(reading.things) <= _MOST_CAPTIONS), False, True
         objects.append(Annotation(thing.label, (to_bitmap(thing.mask),), extra={"mark": mark}))
