@@ -1,6 +1,9 @@
 """The part of a whole: severity on coffee leaves, and drawn ears of corn."""
 
 import csv
+import sys
+import time
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -54,6 +57,37 @@ def ears(run: Run) -> dict[str, Any]:
         "of_them_over_0.9": int((fully > 0.9).sum()),
         "not_two": len(result["not_two"]),
     }
+
+
+def speed(run: Run) -> dict[str, Any]:
+    """Every object's traits, from labels. Ours is the whole command, and the peer's start-up is left out."""
+    folder = run.data / "soy" / ("test" if run.quick else "pool")
+    run("init", "project")
+    run("-C", "project", "add", folder)
+    objects = run("-C", "project", "measure", "--labels", "--per", "object", "--out", "objects.csv")["rows"]
+    peer = apart(_regionprops_seconds, folder)
+    return {
+        "objects": objects,
+        "seconds": run.seconds,
+        "peer_seconds": round(peer, 1),
+        "ratio": round(peer / run.seconds, 1),
+    }
+
+
+def _regionprops_seconds(folder: Path) -> float:
+    from pycocotools.coco import COCO
+    from skimage.measure import regionprops
+
+    wanted = "area", "centroid", "perimeter_crofton", "solidity", "eccentricity", "feret_diameter_max", "intensity_mean"
+    started = time.perf_counter()
+    with redirect_stdout(sys.stderr):
+        coco = COCO(folder / "_annotations.coco.json")
+    for id, image in coco.imgs.items():
+        pixels = np.array(Image.open(folder / image["file_name"]))
+        for one in coco.imgToAnns[id]:  # objects may overlap, so each needs a mask of its own
+            for region in regionprops(coco.annToMask(one), pixels):
+                [region[name] for name in wanted]
+    return time.perf_counter() - started
 
 
 def coverage(folder: Path) -> dict[str, float]:
@@ -111,4 +145,4 @@ def _rows(file: Path) -> list[dict[str, str]]:
     return list(csv.DictReader(file.read_text().splitlines()))
 
 
-PARTS = {"all-labels": all_labels, "picked": picked, "ears": ears}
+PARTS = {"all-labels": all_labels, "picked": picked, "ears": ears, "speed": speed}

@@ -1,6 +1,6 @@
 """One photo or mosaic, as rows of objects and of images."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -94,9 +94,11 @@ class Measurer:
                 cells["cut"] = int(_at_border(thing.mask, labels) or sums.at_nodata[row])
                 cells |= self._shape(thing.mask, scene.site, sums.colours[row])
             objects.append(Line(cells, first, share.doubt))
-        images = []
+        images, by_plot = [], defaultdict(list)
+        for one in objects:
+            by_plot[one.cells.get("plot")].append(one.cells)
         for plot in scene.site.plots or [None]:
-            own, cover = [one.cells for one in objects if one.cells.get("plot") == plot], sums.covers.get(plot, Cover())
+            own, cover = by_plot[plot], sums.covers.get(plot, Cover())
             cells = {"image": scene.name, **({"plot": plot} if plot else {})}
             cells |= self._image(own if countable else None, cover, scene.site)
             images.append(Line(cells, first, cover.share.doubt))
