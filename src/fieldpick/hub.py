@@ -11,8 +11,10 @@ def locate(source: str, names: Sequence[str], fix: str) -> Path:
     """The folder with these files. The hub is asked only for what is not on this machine yet."""
     if (folder := Path(source).expanduser()).is_dir():
         return folder
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 
+    # Some set it to years, to mean no limit. The HTTP client overflows on more than 24 days.
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, 86_400)
     for name in names:
         try:
             cached = try_to_load_from_cache(source, name)
