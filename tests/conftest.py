@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from helpers import train_briefly
 from hypothesis import settings
 
@@ -15,6 +16,12 @@ from fieldpick.settings import Settings
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def _common(tmp_path_factory):
+    """A folder that all the processes of this run share."""
+    own = tmp_path_factory.getbasetemp()
+    return own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
 
 
 @pytest.fixture(scope="session")
@@ -41,7 +48,7 @@ def tiny_encoder(tmp_path_factory):
 @pytest.fixture(scope="session")
 def sam():
     try:
-        locate(Settings().sam, ("config.json", "model.safetensors"), "")
+        return locate(Settings().sam, ("config.json", "model.safetensors"), "")
     except InputError as error:
         pytest.skip(f"SAM 2.1 cannot be downloaded here: {error}")
 
@@ -49,8 +56,10 @@ def sam():
 @pytest.fixture(scope="session")
 def field(tmp_path_factory):
     """40 drawn images with COCO labels. Tests must leave it as it is."""
-    folder = tmp_path_factory.mktemp("field")
-    draw_field(folder, 40, 0.3, seed=0)
+    folder = _common(tmp_path_factory) / "field"
+    with FileLock(folder.with_suffix(".lock")):
+        if not folder.exists():
+            draw_field(folder, 40, 0.3, seed=0)
     return folder
 
 
@@ -62,12 +71,14 @@ def project(tmp_path, tiny_encoder):
 
 @pytest.fixture(scope="session")
 def _trained(tmp_path_factory, tiny_encoder, field):
-    root = tmp_path_factory.mktemp("trained")
-    draw_field(root / "unlabelled", 30, 0.3, seed=1)
-    with Project.init(root / "farm", encoder=tiny_encoder) as made:
-        made.add(field)
-        made.add(root / "unlabelled", labels=False)
-        train_briefly(made)
+    root = _common(tmp_path_factory) / "trained"
+    with FileLock(root.with_suffix(".lock")):
+        if not root.exists():
+            draw_field(root / "unlabelled", 30, 0.3, seed=1)
+            with Project.init(root / "farm", encoder=tiny_encoder) as made:
+                made.add(field)
+                made.add(root / "unlabelled", labels=False)
+                train_briefly(made)
     return root / "farm"
 
 

@@ -100,7 +100,8 @@ def test_like_finds_the_images_that_hold_the_thing_pointed_at(project, cli, tmp_
 
 
 @pytest.mark.parametrize("task", ["instance", "semantic"])
-def test_an_audit_puts_a_wrong_class_and_a_missing_object_first(tmp_path, tiny_encoder, cli, task):
+def test_an_audit_puts_a_wrong_class_and_a_missing_object_first(tmp_path, tiny_encoder, cli, task, monkeypatch):
+    monkeypatch.setattr("fieldpick.workflows.suspecting._STEPS", {"lite": 500, "field": 110})  # squares are easy
     for row in range(30):
         image = tmp_path / "set" / f"{row}.png"
         names = {0: ("red", "red"), 1: ("red",)}.get(row, ("red", "blue"))

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import numpy as np
 import psutil
 import pytest
-from helpers import photos
+from helpers import editing, photos
 from playwright.sync_api import expect
 
 from bench.browser import CHROMIUM, chromium, drag, on_screen, served
@@ -100,7 +100,20 @@ def shot(page, name):
         page.screenshot(path=Path(folder, f"{name}.png"))
 
 
-def test_from_a_bare_folder_to_a_second_round(tmp_path, field, tiny_encoder, visit, sam):
+@pytest.fixture
+def quick_sam(sam, tmp_path, monkeypatch):
+    """The real weights at half their side, which is enough for the drawn field and several times as fast."""
+    repository = tmp_path / "hub" / sam.parents[1].name
+    shutil.copytree(sam.parents[1] / "refs", repository / "refs")
+    (folder := repository / "snapshots" / sam.name).mkdir(parents=True)
+    (folder / "model.safetensors").symlink_to(sam / "model.safetensors")
+    with editing(shutil.copyfile(sam / "config.json", folder / "config.json")) as config:
+        config["prompt_encoder_config"]["image_size"] = 512
+        config["vision_config"]["backbone_feature_sizes"] = [[side] * 2 for side in (128, 64, 32)]
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
+
+
+def test_from_a_bare_folder_to_a_second_round(tmp_path, field, tiny_encoder, visit, quick_sam):
     shutil.copytree(field, tmp_path / "photos", ignore=shutil.ignore_patterns("*.json"))
     with Project.init(tmp_path / "truth") as truth:
         truth.add(field)
