@@ -49,7 +49,7 @@ _DRAW_THEIR_DATA = {"formats", "gpu"}
 
 @click.command()
 @click.argument("name", type=click.Choice(list(BENCHMARKS)))
-@click.option("--quick", is_flag=True, help="Fewer images and less training, in under five minutes.")
+@click.option("--quick", is_flag=True, help="Fewer images and less training, in a few minutes.")
 @click.option("--only", multiple=True, help="Run just this part.")
 @click.option("--fresh", is_flag=True, help="Drop the finished parts of a run that was stopped.")
 def main(name: str, quick: bool, only: tuple[str, ...], fresh: bool) -> None:
