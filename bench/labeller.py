@@ -10,6 +10,7 @@ import numpy as np
 from fieldpick import InputError
 from fieldpick.desk import Prompt
 from fieldpick.labels import Annotation, ImageLabels, Polygon
+from fieldpick.labels.depth import deepest
 from fieldpick.labels.editing import Change
 from fieldpick.labels.raster import Cutout, rasterise, ring
 from fieldpick.labels.tracing import trace
@@ -72,7 +73,7 @@ class Labeller:
     def _made(self, one: Annotation, true: Cutout, count: int) -> Annotation:
         edges = np.array(true.edges) + self._rng.normal(0, _SHAKE, 4) * np.tile(true.pixels.shape[::-1], 2)
         box = tuple(edges.clip(0, (self._now.width, self._now.height) * 2).tolist())
-        prompt = Prompt(box=box) if self.first == "box" else Prompt(inside=[_heart(true)])
+        prompt = Prompt(box=box) if self.first == "box" else Prompt(inside=[deepest(true)[1]])
         prompt, made = replace(prompt, label=self.label if self._pinned else None, otherwise=self.label), None
         for turn in range(1 + _CORRECTIONS):
             self.actions["click" if turn or self.first == "point" else "drag"] += 1
@@ -94,17 +95,9 @@ class Labeller:
         return rasterise(one.parts, self._now.width, self._now.height)
 
 
-def _depths(mask: Cutout) -> np.ndarray:
-    return cv2.distanceTransform(np.pad(mask.pixels, 1).astype(np.uint8), cv2.DIST_L2, 3)
-
-
-def _heart(mask: Cutout) -> tuple[float, float]:
-    x, y = cv2.minMaxLoc(_depths(mask))[3]
-    return mask.left + x - 0.5, mask.top + y - 0.5
-
-
 def _worst(mask: Cutout, true: Cutout) -> tuple[str, tuple[float, float]]:
     """The middle of the thickest mistake."""
     lacking = true._replace(pixels=true.pixels & ~mask.within(*true.edges))
     extra = mask._replace(pixels=mask.pixels & ~true.within(*mask.edges))
-    return ("inside", _heart(lacking)) if _depths(lacking).max() >= _depths(extra).max() else ("outside", _heart(extra))
+    (lack, here), (excess, there) = deepest(lacking), deepest(extra)
+    return ("inside", here) if lack >= excess else ("outside", there)

@@ -18,10 +18,14 @@ settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=
 settings.load_profile("seeded")
 
 
-def _common(tmp_path_factory):
-    """A folder that all the processes of this run share."""
+def _made_once(tmp_path_factory, name, make):
+    """A folder that the first of this run's processes makes, and the others share."""
     own = tmp_path_factory.getbasetemp()
-    return own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+    folder = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / name
+    with FileLock(folder.with_suffix(".lock")):
+        if not folder.exists():
+            make(folder)
+    return folder
 
 
 @pytest.fixture(scope="session")
@@ -56,11 +60,7 @@ def sam():
 @pytest.fixture(scope="session")
 def field(tmp_path_factory):
     """40 drawn images with COCO labels. Tests must leave it as it is."""
-    folder = _common(tmp_path_factory) / "field"
-    with FileLock(folder.with_suffix(".lock")):
-        if not folder.exists():
-            draw_field(folder, 40, 0.3, seed=0)
-    return folder
+    return _made_once(tmp_path_factory, "field", lambda folder: draw_field(folder, 40, 0.3, seed=0))
 
 
 @pytest.fixture
@@ -71,15 +71,14 @@ def project(tmp_path, tiny_encoder):
 
 @pytest.fixture(scope="session")
 def _trained(tmp_path_factory, tiny_encoder, field):
-    root = _common(tmp_path_factory) / "trained"
-    with FileLock(root.with_suffix(".lock")):
-        if not root.exists():
-            draw_field(root / "unlabelled", 30, 0.3, seed=1)
-            with Project.init(root / "farm", encoder=tiny_encoder) as made:
-                made.add(field)
-                made.add(root / "unlabelled", labels=False)
-                train_briefly(made)
-    return root / "farm"
+    def make(root):
+        draw_field(root / "unlabelled", 30, 0.3, seed=1)
+        with Project.init(root / "farm", encoder=tiny_encoder) as made:
+            made.add(field)
+            made.add(root / "unlabelled", labels=False)
+            train_briefly(made)
+
+    return _made_once(tmp_path_factory, "trained", make) / "farm"
 
 
 @pytest.fixture

@@ -16,6 +16,7 @@ from fieldpick.desk import Desk, Prompt
 from fieldpick.desk.settling import project_for
 from fieldpick.errors import StaleError
 from fieldpick.labels import Annotation, Box, Polygon, bounds
+from fieldpick.labels.depth import deepest
 from fieldpick.labels.raster import rasterise
 from fieldpick.store import database
 
@@ -232,9 +233,7 @@ def test_sam_outlines_real_lesions_and_takes_corrections(project, shared, sam):
             fits.append(tools.mask(change.added[0]).iou(tools.mask(true)))
         assert sorted(fits)[len(fits) // 2] > 0.7
 
-        from bench.labeller import _heart
-
         before = tools.mask(change.added[0])
         half = before._replace(pixels=before.pixels[:, : before.pixels.shape[1] // 3])
-        (less,) = desk.click(sheet.id, change.added, Prompt(outside=[_heart(half)], row=0)).added
+        (less,) = desk.click(sheet.id, change.added, Prompt(outside=[deepest(half)[1]], row=0)).added
         assert rasterise(less.parts, sheet.labels.width, sheet.labels.height).pixels.sum() < before.pixels.sum()

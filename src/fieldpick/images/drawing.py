@@ -13,6 +13,7 @@ from fieldpick.images import ImageRef
 from fieldpick.images.decode import decode
 from fieldpick.images.views import warp
 from fieldpick.labels import Annotation
+from fieldpick.labels.depth import deepest
 from fieldpick.labels.raster import rasterise
 
 type Colour = tuple[int, int, int]
@@ -37,11 +38,6 @@ def class_hex(index: int) -> str:
     return f"#{bytes(class_colour(index)).hex()}"
 
 
-def _heart(pixels: np.ndarray) -> tuple[int, int]:
-    x, y = cv2.minMaxLoc(cv2.distanceTransform(np.pad(pixels, 1).view(np.uint8), cv2.DIST_L2, 3))[3]
-    return x, y
-
-
 def picture(image: ImageRef, marks: Sequence[Mark], side: int, heat: np.ndarray | None = None) -> bytes:
     """A JPEG at most `side` pixels long. `heat` is a grid from 0 to 1, shown over the image in grey."""
     scale = min(1, side / max(image.width, image.height))
@@ -54,8 +50,8 @@ def picture(image: ImageRef, marks: Sequence[Mark], side: int, heat: np.ndarray 
     corners = []
     for mark in marks:
         mask = rasterise(mark.annotation.parts, image.width, image.height)
-        across, down = _heart(mask.pixels) if mark.within and mask.pixels.size else (0, 0)
-        corners.append(((mask.left + across) * scale - 4 * mark.within, (mask.top + down) * scale + 6 * mark.within))
+        x, y = np.add(deepest(mask)[1], 0.5) if mark.within and mask.pixels.size else mask[:2]
+        corners.append((x * scale - 4 * mark.within, y * scale + 6 * mark.within))
         if mask.pixels.size and mark.filled:
             placing = np.array([[scale, 0, mask.left * scale], [0, scale, mask.top * scale], [0, 0, 1.0]])
             under = warp(mask.pixels.astype(np.uint8), placing, size, (0,), nearest=True) > 0

@@ -15,6 +15,7 @@ from fieldpick.files import write_whole
 from fieldpick.hardware import Hardware
 from fieldpick.images.framing import framed, framed_mask, framing, moved
 from fieldpick.images.views import warp
+from fieldpick.labels.depth import deepest
 from fieldpick.labels.raster import Cutout
 from fieldpick.models import Pace
 from fieldpick.models.layers import doubling, layer
@@ -134,12 +135,8 @@ def losses(network: Outliner, patches: Sequence[Patch]) -> Iterator[Tensor]:
 
 def thickest_mistake(drawn: np.ndarray, true: np.ndarray) -> tuple[bool, np.ndarray]:
     """Whether it is a part that `drawn` lacks, and its middle."""
-    peaks = (
-        cv2.minMaxLoc(cv2.distanceTransform(np.pad(wrong, 1).view(np.uint8), cv2.DIST_L2, 3))
-        for wrong in (true & ~drawn, drawn & ~true)
-    )
-    (_, lack, _, here), (_, excess, _, there) = peaks
-    return lack >= excess, np.array(here if lack >= excess else there) - 0.5
+    (lack, here), (excess, there) = (deepest(Cutout(0, 0, wrong)) for wrong in (true & ~drawn, drawn & ~true))
+    return lack >= excess, np.array(here if lack >= excess else there)
 
 
 def _varied(one: Patch, rng: np.random.Generator) -> np.ndarray:

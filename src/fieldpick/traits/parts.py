@@ -7,6 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from fieldpick.labels.depth import depths
 from fieldpick.labels.raster import Cutout, box_iou, union
 
 _INSIDE = 0.3  # of a part, from which it lies on a whole
@@ -126,5 +127,4 @@ def _solidity(mask: Cutout, around: Cutout) -> float:
 
 def _depth(part: Cutout, whole: Cutout) -> float:
     """How far inside the whole the part lies, on average."""
-    depths = cv2.distanceTransform(np.pad(whole.pixels, 1).view(np.uint8), cv2.DIST_L2, 3)
-    return float(Cutout(whole.left - 1, whole.top - 1, depths).within(*part.edges)[part.pixels].mean())
+    return float(depths(whole).within(*part.edges)[part.pixels].mean())
